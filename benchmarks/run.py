@@ -20,7 +20,7 @@ import warnings
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-sys.path.append(str(HERE.parent / "tests"))
+sys.path.append(str(HERE.parent / "tests" / "support"))
 # The same for us and for the peers. On matrices this small, further threads slow both.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 

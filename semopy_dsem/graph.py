@@ -14,10 +14,20 @@ import networkx as nx
 from . import limits
 from .errors import LimitError, ModelError
 from .options import require_whole_number
-from .syntax.cells import Cell, collect_cells
-from .syntax.specification import Specification
-from .syntax.statements import PLAIN, Command, Comparison, Modifier, Relation, read_statements
-from .syntax.writing import quote, write_cell, write_term
+from .syntax import (
+    PLAIN,
+    Cell,
+    Command,
+    Comparison,
+    Modifier,
+    Relation,
+    Specification,
+    collect_cells,
+    quote,
+    read_statements,
+    write_cell,
+    write_term,
+)
 
 
 def build_graph(specification: Specification) -> nx.MultiDiGraph[str]:

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from . import mason
 from .display.mason import as_html, as_latex, as_text
-from .identifiability import Repair, find_repairs
-from .identifiability.verdicts import Status, Verdicts
+from .identifiability import Repair, Status, Verdicts, find_repairs
 from .mason.comparison import Comparison, compare
 from .pictured import Paged
 from .report import Report
-from .syntax.specification import Specification
+from .syntax import Specification
 
 if TYPE_CHECKING:
     import pandas as pd

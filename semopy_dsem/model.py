@@ -11,12 +11,11 @@ from .display.verdicts import refusal_text
 from .errors import DsemWarning, ModelError, OptionError, UnidentifiedError
 from .graph import build_graph, unroll, write_graph
 from .identifiability import DEFAULT_TIMEOUT, Verdicts, check
+from .interop import Drawable, describe_semopy_model, to_semopy
 from .options import require_choice
 from .pictured import Pictured
 from .report import Report
-from .semopy_bridge import Drawable, describe_semopy_model, to_semopy
-from .syntax import Specification, read_model
-from .syntax.expressions import names_in
+from .syntax import Specification, names_in, read_model
 
 if TYPE_CHECKING:
     import pandas as pd

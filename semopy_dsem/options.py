@@ -1,6 +1,7 @@
 """Checks on the arguments of public functions."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass
 from numbers import Integral, Real
 
 from .errors import OptionError
@@ -36,3 +37,22 @@ def normal_multiple(level: float) -> float:
     if not isinstance(level, Real) or not 0 < level < 1:
         raise OptionError(f"level={level!r} cannot be used. Give a number between 0 and 1, such as 0.95.")
     return -NormalDist().inv_cdf((1 - level) / 2)
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    time: Hashable | None = None
+    unit: Hashable | None = None
+    day: Hashable | None = None
+    intercepts: str = "random"
+    missing: str = "ml"
+    initial: str | None = None
+    se: str = "observed"
+    allow_unidentified: bool = False
+
+    def __post_init__(self) -> None:
+        require_choice("intercepts", self.intercepts, ("random", "pooled"))
+        require_choice("missing", self.missing, ("ml", "drop"))
+        require_choice("initial", self.initial, (None, "conditional", "stationary", "zero"))
+        require_choice("se", self.se, ("observed", "expected", "robust", "cluster"))
+        require_flag("allow_unidentified", self.allow_unidentified)

@@ -9,8 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 from .display.page import preformatted
 from .display.verdicts import Section, as_html, as_text, headline, sections
-from .identifiability import Repair, Verdict, Verdicts, find_repairs, judge_effect
-from .identifiability.verdicts import Ambiguity, Confounding, Status, TwinExample
+from .identifiability import (
+    Ambiguity,
+    Confounding,
+    Repair,
+    Status,
+    TwinExample,
+    Verdict,
+    Verdicts,
+    find_repairs,
+    judge_effect,
+)
 from .pictured import Paged
 from .syntax import Specification
 

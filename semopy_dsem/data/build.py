@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError, DsemError, DsemWarning, LimitError
-from ..matrices import Floats, Integers
+from ..options import FitOptions
+from ..syntax import Specification
+from ..system import Floats, Integers
 from .columns import Header, numeric_columns, tidy_name
 from .grid import Grid, lay_out
 from .keys import TIME_NAMES, Keys, column_as_index, find_keys, group_codes, is_blank, is_dated, refuse_missing
@@ -43,6 +45,11 @@ class _Groups:
 
     def keep(self, key: pd.Index) -> pd.Index:
         return key if self.kept is None else key[self.kept]
+
+
+def series_for(specification: Specification, frame: pd.DataFrame, options: FitOptions) -> Series:
+    keys = {"time": options.time, "unit": options.unit, "day": options.day}
+    return build_series(frame, specification.observed, **keys, ordered=specification.max_lag > 0)
 
 
 def build_series(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..matrices import Floats
+from ..system import Floats
 from .clocks import (
     Amended,
     BusinessDays,

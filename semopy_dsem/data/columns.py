@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
-from ..matrices import Floats
 from ..phrases import suggestion
+from ..system import Floats
 from .messages import listing, row_name, shown
 
 MISSING_WORDS = frozenset({"", ".", "na", "n/a", "nan", "-nan", "#n/a", "#na", "<na>", "null", "none"})

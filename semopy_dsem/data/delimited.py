@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
-from ..matrices import Integers
+from ..system import Integers
 from .messages import listing
 from .number_text import proven_decimal_mark
 from .sheets import HEADER_SEARCH_ROWS, HeaderMatch, Sheet, best_header, between, column_positions, data_rows

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
-from ..matrices import Floats, Integers
+from ..system import Floats, Integers
 from .columns import Header, numeric_columns
 from .keys import column_as_index, factorize, is_blank, refuse_missing
 from .messages import listing, row_name, shown

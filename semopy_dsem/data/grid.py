@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..errors import DataError, LimitError
-from ..matrices import Integers
+from ..system import Integers
 from .calendars import WeekendStrays, counts_of, readings
 from .clocks import Clock, Digits, Periods, Ticks
 from .messages import SHOWN, listing, plain

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..errors import DataError, OptionError
-from ..matrices import Integers
+from ..system import Integers
 from .columns import Header, tidy_name
 from .messages import FILE_ROWS, listing, row_name, shown
 

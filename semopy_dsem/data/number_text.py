@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
-from ..matrices import Floats
+from ..system import Floats
 from .columns import MISSING_WORDS
 from .messages import listing, row_name, shown
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DsemError, LimitError, OptionError
-from ..matrices import Floats, Integers
+from ..system import Floats, Integers
 from .clocks import Ticks
 from .future import align_future
 from .grid import Timeline, lay_out

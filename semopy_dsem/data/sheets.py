@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
-from ..matrices import Integers
+from ..system import Integers
 from .columns import Header, tidy_name
 from .keys import TIME_NAMES
 from .messages import shown

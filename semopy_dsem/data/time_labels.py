@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
-from ..matrices import Floats
+from ..system import Floats
 from .clocks import Ticks
 from .messages import shown
 from .time_text import YEARS, Unreadable, periods, read_text, refuse_if_maybe_quarters

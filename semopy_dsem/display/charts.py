@@ -10,10 +10,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..data.messages import plain
+from ..data import plain
 from ..dynamics import Responses
 from ..errors import OptionError
-from ..matrices import Floats
+from ..system import Floats
 from .charts_sheet import BAND, FAINT, INK, LINE, TICK_ROOM, TITLE_SIZE, Sheet, band, curve, lag_axis, remark
 
 _GRID_SIDE = 8

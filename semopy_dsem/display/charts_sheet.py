@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from ..data.messages import plain
-from ..matrices import Floats
+from ..data import plain
+from ..system import Floats
 from .diagram.lettering import Lettering
 from .diagram.notebook import NotebookFigure
 

@@ -12,9 +12,9 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from .. import limits
 from ..errors import LimitError
-from ..identifiability.verdicts import Status
+from ..identifiability import Status
 from ..options import require_whole_number
-from ..syntax.specification import Row, Specification
+from ..syntax import Row, Specification
 
 Estimates: TypeAlias = Mapping[str, tuple[float, float]]
 Stroke: TypeAlias = Literal["solid", "dashed", "dotted"]

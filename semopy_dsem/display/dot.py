@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from ..identifiability.verdicts import Status
-from ..syntax.specification import Specification
+from ..identifiability import Status
+from ..syntax import Specification
 from .diagram_content import Arrow, Content, Estimates, Node, describe, time_name
 
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;", "\n": "\\n"})

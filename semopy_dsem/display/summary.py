@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..estimation.fit import Fit
-from ..estimation.table import estimate_columns, row_names
+from ..estimation import Fit, estimate_columns, row_names
 from .tables import html_table, html_text, text_table
 
 _STARTS = {

@@ -7,9 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..identifiability import Repair, Verdicts
-from ..identifiability.checking import OPEN
-from ..identifiability.verdicts import BEST_TO_WORST, Ambiguity, Confounding, TwinExample
+from ..identifiability import BEST_TO_WORST, OPEN, Ambiguity, Confounding, Repair, TwinExample, Verdicts
 from ..phrases import listed
 from .tables import html_table, html_text, text_table
 

@@ -12,9 +12,8 @@ import pandas as pd
 
 from ..data import Series
 from ..errors import ConvergenceError, DsemError, DsemWarning
-from ..estimation import Fit, refit_many
-from ..estimation.design import spans
-from ..matrices import Floats, Integers
+from ..estimation import Fit, refit_many, spans
+from ..system import Floats, Integers
 from .levels import places
 from .replicas import Replicas
 from .residuals import outcomes, prediction_errors

@@ -7,10 +7,10 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import pandas as pd
 
-from ..data.messages import listing, shown
+from ..data import listing, shown
 from ..errors import OptionError
 from ..estimation import Fit
-from ..matrices import Floats
+from ..system import Floats
 from .levels import places
 
 

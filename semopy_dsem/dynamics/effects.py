@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..estimation import Fit
-from ..estimation.fit import Flags
-from ..matrices import Floats, System
+from ..estimation import Fit, Flags
 from ..options import require_flag, require_whole_number
-from ..syntax.specification import lagged_name
+from ..syntax import lagged_name
+from ..system import Floats, System
 from .intervals import Estimated, Method, bands, labelled
 from .levels import places
 from .part import between, whole

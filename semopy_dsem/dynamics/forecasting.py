@@ -9,14 +9,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ..data.messages import listing, shown
+from ..data import listing, shown
 from ..errors import DsemError, DsemWarning, LimitError, OptionError, UnidentifiedError
-from ..estimation import Fit, Smoother
-from ..estimation.fit import Flags
-from ..estimation.smoothing import FinalState
-from ..estimation.sources import covarying_sources
-from ..matrices import Floats
+from ..estimation import FinalState, Fit, Flags, Smoother, covarying_sources
 from ..options import normal_multiple, require_flag, require_whole_number
+from ..system import Floats
 from .intervals import tidy, titled_html
 from .levels import places, unit_shifts, with_source_moments
 from .process import Process

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import LimitError
-from ..matrices import Floats
 from ..options import normal_multiple, require_choice, require_jobs, require_whole_number
+from ..system import Floats
 from .bootstrap import bootstrap
 from .quantities import CELLS, Quantity
 from .simulation import require_seed

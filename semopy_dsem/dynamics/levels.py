@@ -6,11 +6,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..estimation import Fit
-from ..estimation.design import observed_values
-from ..estimation.sources import pairwise_products, unit_means
-from ..matrices import Floats, Integers, System
-from ..syntax.specification import Specification
+from ..estimation import Fit, observed_values, pairwise_products, unit_means
+from ..syntax import Specification
+from ..system import Floats, Integers, System
 
 
 def places(specification: Specification, names: Iterable[str]) -> Integers:

@@ -6,9 +6,8 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from ..estimation import Fit
-from ..estimation.fit import Flags
-from ..matrices import Floats, Integers, System
+from ..estimation import Fit, Flags
+from ..system import Floats, Integers, System
 from .levels import places, source_moments
 from .recursion import multipliers, run
 from .wiring import wiring_of

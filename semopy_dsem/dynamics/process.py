@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import ModelError
-from ..estimation.algebra import diagonal_scale
-from ..estimation.fit import Flags
-from ..matrices import Floats, System
+from ..estimation import Flags, diagonal_scale
+from ..system import Floats, System
 from .levels import places
 from .recursion import cholesky, is_root_of, multipliers, run
 from .stability import STABLE_BELOW, largest_modulus

@@ -9,10 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import LimitError
-from ..estimation import Fit
-from ..estimation.algebra import diagonal_scale
-from ..estimation.fit import Flags, is_determined
-from ..matrices import Floats, System
+from ..estimation import Fit, Flags, diagonal_scale, is_determined
+from ..system import Floats, System
 from .part import Part
 from .ridges import elsewhere_on_ridge
 

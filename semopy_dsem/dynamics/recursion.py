@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..estimation.fit import Flags
-from ..matrices import Floats, Integers
+from ..estimation import Flags
+from ..system import Floats, Integers
 
 _LONG_SERIES = 600
 _FEW_CELLS = 200

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ..data.messages import listing
+from ..data import listing
 from ..errors import OptionError, UnidentifiedError
 from ..estimation import Fit, Smoother
-from ..matrices import Floats, Integers
 from ..options import require_flag
+from ..system import Floats, Integers
 from .levels import grid_units, observed_cells, places, unit_shifts, with_source_moments
 from .process import Past, Process
 from .recursion import cholesky

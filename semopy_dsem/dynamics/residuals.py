@@ -7,8 +7,8 @@ import pandas as pd
 
 from ..errors import OptionError
 from ..estimation import Fit, Smoother, one_step_predictions
-from ..matrices import Floats, Integers
 from ..options import require_whole_number
+from ..system import Floats, Integers
 from .levels import grid_units, identities, observed_cells, places, unit_shifts
 from .wiring import wiring_of
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..data.messages import listing
+from ..data import listing
 from ..errors import DsemWarning, OptionError
 from ..estimation import Fit
-from ..matrices import Floats, System
 from ..options import require_choice, require_flag, require_whole_number
+from ..system import Floats, System
 from .intervals import Estimated, Method, bands, labelled
 from .part import Part, between
 from .quantities import Quantity

@@ -13,9 +13,8 @@ import numpy as np
 
 from ..data import Series
 from ..errors import DsemError
-from ..estimation import Fit, fit_series
-from ..estimation.refitting import same_start
-from ..matrices import Floats
+from ..estimation import Fit, fit_series, same_start
+from ..system import Floats
 
 # In standard deviations of the variables, roughly.
 _STEPS = (0.15, -0.15, 0.03, -0.03)

@@ -9,13 +9,11 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from ..data.columns import Header, numeric_columns
-from ..data.messages import listing
+from ..data import Header, listing, numeric_columns
 from ..errors import DataError, LimitError, ModelError, OptionError
-from ..matrices import Floats, Layout, System
 from ..options import require_choice, require_flag, require_whole_number
-from ..syntax.expressions import names_in
-from ..syntax.specification import Specification
+from ..syntax import Specification, names_in
+from ..system import Floats, Layout, System
 from .levels import identities, places, unit_shifts
 from .process import Past, Process, times
 from .quantities import CELLS

@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ..errors import UnidentifiedError
-from ..estimation import Fit
-from ..estimation.fit import Flags
-from ..matrices import Floats, Integers, System, roots
+from ..estimation import Fit, Flags
+from ..system import Floats, Integers, System, roots
 from .part import Part
 from .quantities import Quantity
 from .wiring import wiring_of

@@ -7,11 +7,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..estimation import Fit
-from ..estimation.fit import Flags
-from ..estimation.structure import depths, reachable
-from ..matrices import Integers
-from ..syntax.specification import Specification
+from ..estimation import Fit, Flags, depths, reachable
+from ..syntax import Specification
+from ..system import Integers
 
 
 class Wiring:

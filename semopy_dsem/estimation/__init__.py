@@ -1,20 +1,64 @@
 """From a specification and a series to maximum likelihood estimates."""
 
-from .fit import Fit
+from ..options import FitOptions
+from .algebra import diagonal_scale, triangular_root
+from .coordinates import loose_intercepts
+from .design import observed_values, spans
+from .diagnostics import listing
+from .filtering import DIFFUSE_VARIANCE, predictions
+from .fit import Fit, Flags, is_determined
 from .fitting import fit_frame, fit_series
-from .options import FitOptions
-from .refitting import fit_on_same_rows, refit_many
-from .smoothing import Smoother, one_step_predictions
+from .independent import IndependentPoint
+from .likelihood import LOG_TWO_PI
+from .problem import Problem
+from .refitting import fit_on_same_rows, refit_many, same_start
+from .serial import SerialPoint
+from .smoothing import FinalState, Smoother, fitted_point, one_step_predictions
+from .sources import OWN, covarying_sources, moment_rows, pairwise_products, unit_means
+from .standardising import standardised_estimates
+from .structure import depths, independent_columns, reachable, unit_root_variables
+from .table import estimate_columns, estimates_and_errors, row_function, row_names
 from .units import fit_units
 
 __all__ = [
+    "DIFFUSE_VARIANCE",
+    "LOG_TWO_PI",
+    "OWN",
+    "FinalState",
     "Fit",
     "FitOptions",
+    "Flags",
+    "IndependentPoint",
+    "Problem",
+    "SerialPoint",
     "Smoother",
+    "covarying_sources",
+    "depths",
+    "diagonal_scale",
+    "estimate_columns",
+    "estimates_and_errors",
     "fit_frame",
     "fit_on_same_rows",
     "fit_series",
     "fit_units",
+    "fitted_point",
+    "independent_columns",
+    "is_determined",
+    "listing",
+    "loose_intercepts",
+    "moment_rows",
+    "observed_values",
     "one_step_predictions",
+    "pairwise_products",
+    "predictions",
+    "reachable",
     "refit_many",
+    "row_function",
+    "row_names",
+    "same_start",
+    "spans",
+    "standardised_estimates",
+    "triangular_root",
+    "unit_means",
+    "unit_root_variables",
 ]

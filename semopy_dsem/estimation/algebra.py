@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from ..errors import ConvergenceError
-from ..matrices import Floats
+from ..system import Floats
 
 # Below this size numpy's general routines cost less than importing SciPy's triangular ones.
 _SMALL = 200

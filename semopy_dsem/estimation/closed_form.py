@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..matrices import Floats, Integers
+from ..system import Floats, Integers
 from .algebra import invert, triangular_root
 from .independent import IndependentLikelihood, IndependentPoint
 from .inference import Uncertainty

@@ -12,9 +12,8 @@ from fractions import Fraction
 import numpy as np
 
 from ..errors import LimitError
-from ..matrices import Floats, Integers, Layout
-from ..syntax.expressions import names_in
-from ..syntax.specification import Specification
+from ..syntax import Specification, names_in
+from ..system import Floats, Integers, Layout
 from .algebra import zero_filled
 from .structure import unit_root_variables
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from ..data import Series
 from ..errors import DataError, OptionError
-from ..matrices import Floats, Integers
-from ..syntax.specification import Specification
+from ..options import FitOptions
+from ..syntax import Specification
+from ..system import Floats, Integers
 from .fit import Counts, Flags
-from .options import FitOptions
 from .recurrences import fill_exact_sources
 from .structure import depths, unit_root_variables
 

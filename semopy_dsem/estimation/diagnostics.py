@@ -7,10 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from ..errors import ConvergenceError, UnidentifiedError
-from ..matrices import Floats, System, roots
 from ..phrases import listed
-from ..syntax.expressions import names_in
-from ..syntax.specification import Row, Specification, lagged_name
+from ..syntax import Row, Specification, lagged_name, names_in
+from ..system import Floats, System, roots
 from .algebra import Factor
 from .design import observed_columns
 from .fit import Fit

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..matrices import Floats, Integers
+from ..system import Floats, Integers
 from .algebra import triangular_root
 from .sources import OWN
 from .structure import independent_columns

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..matrices import Floats, Integers
-from ..syntax.expressions import Call
+from ..syntax import Call
+from ..system import Floats, Integers
 from .coordinates import Coordinates
 
 CONSTANT = (-1, 0)

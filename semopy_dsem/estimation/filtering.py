@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..matrices import Floats, Integers
+from ..system import Floats, Integers
 from .fit import Flags
 from .integral import Law
 from .likelihood import LOG_TWO_PI

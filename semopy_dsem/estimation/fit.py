@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data import Series
-from ..identifiability.verdicts import Verdicts
-from ..matrices import Floats, Layout, System
-from ..syntax.specification import Specification
-from .options import FitOptions
+from ..identifiability import Verdicts
+from ..options import FitOptions
+from ..syntax import Specification
+from ..system import Floats, Layout, System
 
 Flags: TypeAlias = NDArray[np.bool_]
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ..data import Series, build_series
+from ..data import Series, series_for
 from ..errors import UnidentifiedError
-from ..identifiability.verdicts import Verdicts
-from ..matrices import Floats, Layout, VectorFunction
-from ..syntax.expressions import names_in
-from ..syntax.specification import Specification
+from ..identifiability import Verdicts
+from ..options import FitOptions
+from ..syntax import Specification, names_in
+from ..system import Floats, Layout, VectorFunction
 from .algebra import guarded
 from .closed_form import closed_form
 from .design import count
@@ -21,14 +21,8 @@ from .fit import Fit, Flags, UnitEffects, is_determined
 from .independent import IndependentLikelihood
 from .inference import Uncertainty, sandwich, uncertainty
 from .maximise import Summit
-from .options import FitOptions
 from .problem import Conversion, Problem
 from .search import climb_from, search
-
-
-def series_for(specification: Specification, frame: pd.DataFrame, options: FitOptions) -> Series:
-    keys = {"time": options.time, "unit": options.unit, "day": options.day}
-    return build_series(frame, specification.observed, **keys, ordered=specification.max_lag > 0)
 
 
 def fit_frame(verdicts: Verdicts, frame: pd.DataFrame, options: FitOptions) -> Fit:

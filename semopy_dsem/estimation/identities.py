@@ -8,9 +8,8 @@ import numpy as np
 
 from ..data import Series
 from ..errors import DataError
-from ..matrices import Floats, VectorFunction
-from ..syntax.expressions import names_in
-from ..syntax.specification import Row, Specification
+from ..syntax import Row, Specification, names_in
+from ..system import Floats, VectorFunction
 from .fit import Flags
 
 # An identity may be off by this share of its variable's standard deviation, for rounding in the data.

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..matrices import Floats, Integers
+from ..system import Floats, Integers
 from .algebra import invert, semidefinite
 from .equations import Equations
 from .fit import Flags

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..matrices import Floats
+from ..system import Floats
 from .algebra import Factor, diagonal_scale, is_positive_definite
 from .likelihood import Point
 from .maximise import Summit

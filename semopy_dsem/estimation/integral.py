@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import LimitError
-from ..matrices import Floats, Integers
+from ..system import Floats, Integers
 from .algebra import invert, triangular_root
 from .banded import BandedFactor
 from .likelihood import LOG_TWO_PI

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..matrices import Floats
+from ..system import Floats
 
 LOG_TWO_PI = float(np.log(2 * np.pi))
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..matrices import Floats, Integers, VectorFunction
-from ..syntax.specification import Specification
+from ..syntax import Specification
+from ..system import Floats, Integers, VectorFunction
 from .algebra import Factor, is_positive_definite, regularised
 from .likelihood import Likelihood, Point
 

@@ -11,8 +11,7 @@ from collections import Counter
 import networkx as nx
 import numpy as np
 
-from ..syntax.expressions import names_in
-from ..syntax.specification import Row, Specification
+from ..syntax import Row, Specification, names_in
 from .design import Design
 from .fit import Flags
 from .structure import reachable

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..matrices import Floats, Integers
+from ..system import Floats, Integers
 from .design import Design
 from .sources import pairwise_products, unit_means
 

@@ -9,9 +9,9 @@ from fractions import Fraction
 import numpy as np
 
 from ..data import Series
-from ..matrices import Floats, Integers
-from ..syntax.expressions import substitute
-from ..syntax.specification import Specification
+from ..options import FitOptions
+from ..syntax import Specification, substitute
+from ..system import Floats, Integers
 from .coordinates import Coordinates, loose_intercepts
 from .design import Design, observed_columns, observed_values, plan, spans
 from .effects import Effects
@@ -20,7 +20,6 @@ from .fit import Flags
 from .identities import resolve_identities
 from .independent import IndependentLikelihood
 from .maximise import Restrictions
-from .options import FitOptions
 from .overlap import unbridged_rows
 from .runs import Runs
 from .serial import SerialLikelihood

@@ -7,8 +7,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from ..matrices import Floats
-from ..syntax.specification import Row
+from ..syntax import Row
+from ..system import Floats
 from .algebra import zero_filled
 from .coordinates import Coordinates
 from .sources import pairwise_products

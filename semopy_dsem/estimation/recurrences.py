@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..matrices import Floats, Integers
+from ..system import Floats, Integers
 from .fit import Flags
 
 _LONGEST_SEASON = 366

@@ -7,16 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from ..errors import DsemError
-from ..identifiability.verdicts import Verdicts
-from ..matrices import Floats
-from ..syntax.specification import Specification
+from ..identifiability import Verdicts
+from ..options import FitOptions
+from ..syntax import Specification
+from ..system import Floats
 from .algebra import guarded
 from .closed_form import least_squares, regression_groups
 from .fit import Fit, Flags
 from .fitting import fit_series
 from .independent import IndependentLikelihood
 from .maximise import Climber
-from .options import FitOptions
 from .problem import Problem
 from .search import search
 from .windows import Windows

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..matrices import Floats, Integers
+from ..system import Floats, Integers
 from .algebra import zero_filled
 from .equations import Equations
 from .fit import Flags

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..matrices import Floats, Integers
+from ..system import Floats, Integers
 from .design import Design, spans
 from .effects import Effects
 from .equations import Equations

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..matrices import Floats
+from ..system import Floats
 from .algebra import Factor, is_positive_definite
 from .independent import IndependentLikelihood
 from .likelihood import Point

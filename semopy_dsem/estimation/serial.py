@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..matrices import Floats
+from ..system import Floats
 from .algebra import Factor, is_positive_definite, regularised, semidefinite
 from .filtering import innovation_information, row_logliks
 from .integral import Law

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import ConvergenceError
-from ..matrices import Floats, Integers
+from ..system import Floats, Integers
 from .algebra import guarded
 from .design import observed_values
 from .filtering import DIFFUSE_VARIANCE, predictions

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import DataError
-from ..matrices import Floats, Integers
-from ..syntax.specification import Parameter, Row, Specification
+from ..syntax import Parameter, Row, Specification
+from ..system import Floats, Integers
 from .algebra import triangular_root, zero_filled
 from .coordinates import location_and_spread
 from .design import Design, spans

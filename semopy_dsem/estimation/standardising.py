@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..matrices import Floats
+from ..system import Floats
 from .design import observed_values
 from .fit import Fit
 from .smoothing import Smoother

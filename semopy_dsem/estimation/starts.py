@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..matrices import Floats
-from ..syntax.expressions import Call, names_in
+from ..syntax import Call, names_in
+from ..system import Floats
 from .algebra import triangular_root
 from .design import Design
 from .effects import Effects

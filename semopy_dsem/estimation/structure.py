@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..matrices import Floats, Layout, System, roots
-from ..syntax.specification import Row, Specification
+from ..syntax import Row, Specification
+from ..system import Floats, Layout, System, roots
 from .algebra import triangular_root
 from .fit import Flags
 

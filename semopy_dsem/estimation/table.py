@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..matrices import Floats, VectorFunction
+from ..system import Floats, VectorFunction
 from .fit import Fit
 
 COLUMNS = ("lval", "op", "rval", "Estimate", "Std. Err", "z-value", "p-value")

@@ -9,10 +9,9 @@ import pandas as pd
 
 from ..data import Series
 from ..errors import DsemError, OptionError
-from ..identifiability.verdicts import Verdicts
-from ..options import require_jobs
+from ..identifiability import Verdicts
+from ..options import FitOptions, require_jobs
 from .fitting import fit_series, series_for
-from .options import FitOptions
 from .table import COLUMNS, estimate_columns
 
 _NOTES = ("nobs", "loglik", "warning", "error")

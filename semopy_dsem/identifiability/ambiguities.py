@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from flint import nmod
 
-from ..syntax.expressions import names_in
-from ..syntax.specification import Row
+from ..syntax import Row, names_in
 from .echelon import Echelon
 from .fibre import Fibre
 from .quantities import Judge

@@ -9,8 +9,7 @@ from numbers import Real
 
 from ..errors import ModelError, OptionError
 from ..phrases import listed
-from ..syntax.expressions import Expression, irrational_parts, names_in
-from ..syntax.specification import Row, Specification
+from ..syntax import Expression, Row, Specification, irrational_parts, names_in
 from .ambiguities import find_ambiguity
 from .deadline import Deadline
 from .explanations import find_groups

@@ -14,9 +14,7 @@ from itertools import combinations_with_replacement
 import networkx as nx
 
 from ..errors import ModelError
-from ..syntax.cells import Cell
-from ..syntax.expressions import names_in
-from ..syntax.specification import Row, Specification, row_name
+from ..syntax import Cell, Row, Specification, names_in, row_name
 from .echelon import connect
 
 

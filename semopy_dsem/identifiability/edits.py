@@ -7,10 +7,18 @@ from fractions import Fraction
 from itertools import combinations, count, islice
 from typing import NamedTuple
 
-from ..syntax.cells import Cell
-from ..syntax.specification import Row, Specification, lagged_name
-from ..syntax.statements import Modifier
-from ..syntax.writing import append_lines, quote, set_modifiers, write_cell, write_number
+from ..syntax import (
+    Cell,
+    Modifier,
+    Row,
+    Specification,
+    append_lines,
+    lagged_name,
+    quote,
+    set_modifiers,
+    write_cell,
+    write_number,
+)
 from .explanations import Group
 
 # From the mildest assumption to the strongest.

@@ -9,7 +9,7 @@ import networkx as nx
 from .. import limits
 from ..errors import LimitError, UnidentifiedError
 from ..options import require_choice, require_whole_number
-from ..syntax.expressions import ONE, ZERO, Expression, names_in
+from ..syntax import ONE, ZERO, Expression, names_in
 from .checking import describe_quantity
 from .echelon import CONSTANT, Echelon, Vector
 from .field import Element

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..matrices import Floats, Layout, VectorFunction, roots
-from ..syntax.expressions import names_in
-from ..syntax.specification import Row
+from ..syntax import Row, names_in
+from ..system import Floats, Layout, VectorFunction, roots
 from .law import DistrictLaw
 from .rank import analyse_rank
 from .verdicts import Ambiguity, TwinExample, Verdicts

@@ -7,8 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import combinations, islice
 
 from ..phrases import listed
-from ..syntax.expressions import names_in
-from ..syntax.specification import Row
+from ..syntax import Row, names_in
 from .echelon import Echelon, connect
 from .field import Element
 from .rank import Direction, RankAnalysis

@@ -10,8 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, permutations, product
 
-from ..syntax.expressions import names_in
-from ..syntax.specification import Row, lagged_name
+from ..syntax import Row, lagged_name, names_in
 from .districts import District
 from .echelon import Echelon, connect
 from .field import Point

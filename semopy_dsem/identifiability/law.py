@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..matrices import Floats, Layout, roots
-from ..syntax.expressions import names_in
-from ..syntax.specification import Specification
+from ..syntax import Specification, names_in
+from ..system import Floats, Layout, roots
 from .districts import District
 
 _MOST_FREQUENCIES = 64

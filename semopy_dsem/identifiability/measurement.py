@@ -13,8 +13,7 @@ from functools import cached_property
 from itertools import combinations, product
 from typing import Any
 
-from ..syntax.expressions import ONE, Call, names_in
-from ..syntax.specification import Row, Specification
+from ..syntax import ONE, Call, Row, Specification, names_in
 from .districts import District, split
 from .echelon import Echelon
 from .field import Point

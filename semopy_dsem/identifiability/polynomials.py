@@ -8,8 +8,7 @@ from typing import Any, TypeAlias
 
 from flint import nmod_mpoly_ctx
 
-from ..syntax.expressions import Call, Expression, evaluate, irrational_parts, names_in
-from ..syntax.ratios import Ratio
+from ..syntax import Call, Expression, Ratio, evaluate, irrational_parts, names_in
 from .echelon import CONSTANT, Vector
 from .field import Element, Point
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from flint import fmpz_mod_poly_ctx, fq_default_ctx
 
-from ..syntax.expressions import Call, Expression, irrational_parts, names_in, power
+from ..syntax import Call, Expression, irrational_parts, names_in, power
 from .field import Dual, Element, Point
 from .verdicts import Evidence, SignFlip, Status, Twin
 

@@ -9,8 +9,7 @@ from typing import TypeAlias
 
 from .. import limits
 from ..errors import LimitError, ModelError
-from ..syntax.expressions import irrational_parts, names_in
-from ..syntax.specification import Row, Specification
+from ..syntax import Row, Specification, irrational_parts, names_in
 from .districts import District, merge_singular, split
 from .echelon import Echelon, connect
 from .field import Element, Point

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 from flint import nmod_mat
 
-from ..syntax.specification import Row
+from ..syntax import Row
 from .districts import District
 from .field import Element, Point
 from .means import mean_at, mean_path

@@ -8,8 +8,7 @@ from random import Random
 from typing import NamedTuple
 
 from ..errors import DsemError
-from ..syntax import Specification, read_model
-from ..syntax.expressions import names_in
+from ..syntax import Specification, names_in, read_model
 from .checking import check
 from .deadline import Deadline, OutOfTimeError
 from .edits import KINDS, Edit, Proposals, apply_edits, fix

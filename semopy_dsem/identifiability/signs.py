@@ -8,8 +8,7 @@ from fractions import Fraction
 
 from flint import nmod
 
-from ..syntax.expressions import Call, Expression, exponent_of, multiply, names_in, power
-from ..syntax.specification import Row, Specification
+from ..syntax import Call, Expression, Row, Specification, exponent_of, multiply, names_in, power
 from .districts import District
 from .echelon import Echelon
 from .field import Element, Point

@@ -7,7 +7,7 @@ from typing import Any
 
 from flint import nmod_mat
 
-from ..syntax.expressions import Expression
+from ..syntax import Expression
 from .districts import District
 from .echelon import CONSTANT, Echelon, Vector
 from .field import Element, Point

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from ..syntax.specification import Specification
+from ..syntax import Specification
 
 Status: TypeAlias = Literal["global", "local", "at_least_local", "unidentifiable"]
 BEST_TO_WORST: tuple[Status, ...] = ("global", "local", "at_least_local", "unidentifiable")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ..syntax.specification import Row
+from ..syntax import Row
 from .autocovariances import Autocovariances, Entry, Process
 from .deadline import Deadline, OutOfTimeError
 from .districts import District

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Final, Literal, NamedTuple
 
-from ..identifiability.verdicts import Status, Verdict, Verdicts
-from ..syntax.specification import Row
+from ..identifiability import Status, Verdict, Verdicts
+from ..syntax import Row
 from .theorem import Finding
 from .verdicts import PaperVerdicts
 

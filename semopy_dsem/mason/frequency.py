@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import networkx as nx
 
-from ..syntax.expressions import ONE
+from ..syntax import ONE
 from .network import ModelLike, Network, read_network
 from .notation import EQUALS, GAP, Markup, Printable, fraction, indexed, route, words
 from .polynomials import Polynomial, Ratio, Term

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ..errors import LimitError
 from ..options import require_choice
-from ..syntax.expressions import ONE
+from ..syntax import ONE
 from .budget import Budget
 from .equations import kept_pairs
 from .expansion import Expansion

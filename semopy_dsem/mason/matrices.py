@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ..syntax.expressions import ONE
+from ..syntax import ONE
 from .equations import Equations, Origin, identifiability_equations
 from .network import ModelLike
 from .notation import COMMA, GAP, Listing, Markup, Printable, counted, words

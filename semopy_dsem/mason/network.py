@@ -11,9 +11,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 from flint import nmod_mat
 
 from ..errors import ModelError, OptionError
-from ..syntax import read_model
-from ..syntax.expressions import ONE, differentiate, names_in, substitute
-from ..syntax.specification import Row, Specification
+from ..syntax import ONE, Row, Specification, differentiate, names_in, read_model, substitute
 from .notation import Markup, indexed, named, words
 from .ring import PRIME, residue
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar, overload
 
-from ..syntax.writing import quote
+from ..syntax import quote
 
 _Item = TypeVar("_Item")
 _ESCAPES = str.maketrans(

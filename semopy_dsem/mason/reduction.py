@@ -18,7 +18,7 @@ from typing import NamedTuple
 import networkx as nx
 from flint import fmpz
 
-from ..identifiability.verdicts import Status
+from ..identifiability import Status
 from .budget import Budget
 from .equations import PARTS, Origin, kept_pairs
 from .expansion import Expansion

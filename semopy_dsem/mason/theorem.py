@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import networkx as nx
 
-from ..identifiability.verdicts import Status, Verdict
+from ..identifiability import Status, Verdict
 from .network import ModelLike, Network, read_network
 from .notation import GAP, Markup, Printable, words
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ..identifiability.verdicts import BEST_TO_WORST, Status, Verdict, worst
+from ..identifiability import BEST_TO_WORST, Status, Verdict, worst
 from .network import ModelLike, Network, read_network
 from .notation import Markup, Printable, words
 from .reduction import Reduction, reduce_matrices

@@ -11,13 +11,12 @@ import numpy as np
 import pandas as pd
 
 from ..display.page import frame_table, picture, preformatted
-from ..estimation import Fit
-from ..estimation.table import estimate_columns, row_names
+from ..estimation import Fit, estimate_columns, row_names
 from ..identifiability.equivalents import find_equivalents
-from ..matrices import Floats
 from ..phrases import listed
 from ..pictured import Paged
 from ..report import Report
+from ..system import Floats
 from .dynamics import Dynamics
 from .judging import Judging, compare, select_lags
 

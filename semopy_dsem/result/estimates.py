@@ -10,10 +10,16 @@ import pandas as pd
 
 from ..display.summary import Summary, summarise
 from ..errors import OptionError, UnidentifiedError
-from ..estimation import Fit, Smoother
-from ..estimation.diagnostics import listing
-from ..estimation.standardising import standardised_estimates
-from ..estimation.table import estimate_columns, estimates_and_errors, row_function, row_names
+from ..estimation import (
+    Fit,
+    Smoother,
+    estimate_columns,
+    estimates_and_errors,
+    listing,
+    row_function,
+    row_names,
+    standardised_estimates,
+)
 from ..options import normal_multiple
 
 

@@ -6,13 +6,13 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import pandas as pd
 
+from ..diagnostics import granger, indices, modifications, residual_tests, wald
+from ..diagnostics.comparison import compare_fits
+from ..diagnostics.lag_orders import LagOrders, select_order
+from ..diagnostics.outcome import ChiSquareTest
 from ..errors import OptionError
 from ..estimation import FitOptions
-from ..judging import granger, indices, modifications, residual_tests, wald
-from ..judging.comparison import compare_fits
-from ..judging.lag_orders import LagOrders, select_order
-from ..judging.outcome import ChiSquareTest
-from ..semopy_bridge import Drawable
+from ..interop import Drawable
 from ..syntax import Specification, read_model
 from .estimates import Estimates
 

@@ -1,6 +1,68 @@
 """Text to statements to one immutable specification."""
 
 from .assembly import read_model
-from .specification import Row, Specification
+from .cells import Cell, collect_cells, written_cells
+from .expressions import (
+    ONE,
+    ZERO,
+    Call,
+    Expression,
+    add,
+    differentiate,
+    evaluate,
+    exponent_of,
+    irrational_parts,
+    multiply,
+    names_in,
+    negate,
+    power,
+    require_small,
+    substitute,
+)
+from .origin import Origin
+from .ratios import Ratio
+from .specification import Level, Parameter, Row, Specification, lagged_name, row_name
+from .statements import PLAIN, Command, Comparison, Modifier, Relation, read_statements
+from .writing import append_lines, quote, set_modifiers, write_cell, write_number, write_term
 
-__all__ = ["Row", "Specification", "read_model"]
+__all__ = [
+    "ONE",
+    "PLAIN",
+    "ZERO",
+    "Call",
+    "Cell",
+    "Command",
+    "Comparison",
+    "Expression",
+    "Level",
+    "Modifier",
+    "Origin",
+    "Parameter",
+    "Ratio",
+    "Relation",
+    "Row",
+    "Specification",
+    "add",
+    "append_lines",
+    "collect_cells",
+    "differentiate",
+    "evaluate",
+    "exponent_of",
+    "irrational_parts",
+    "lagged_name",
+    "multiply",
+    "names_in",
+    "negate",
+    "power",
+    "quote",
+    "read_model",
+    "read_statements",
+    "require_small",
+    "row_name",
+    "set_modifiers",
+    "substitute",
+    "write_cell",
+    "write_number",
+    "write_term",
+    "written_cells",
+]

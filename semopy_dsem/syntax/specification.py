@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias
@@ -22,10 +22,11 @@ def row_name(kind: Kind, left: str, right: str, lag: int) -> str:
 
 
 class Row(NamedTuple):
-    """One cell of C, Bk, Omega or nu.
+    """One cell of C, Bk, Omega or nu, at one level, and in every group and wave unless it names one.
 
     A path runs from `right`, `lag` steps ago, to `left`. The sides of a covariance are sorted. An intercept has
     `right == "1"`. `value` is a Fraction if fixed, a parameter's name if free, and a Call if a constraint sets it.
+    If the cell differs between units, `random` names its level 2 variable, and `value` is its average over units.
     """
 
     kind: Kind
@@ -36,6 +37,12 @@ class Row(NamedTuple):
     label: str | None = None
     is_loading: bool = False
     is_written: bool = True
+    level: int = 1
+    group: str | None = None
+    wave: int | None = None  # from 1, counted within each unit or day
+    random: str | None = None
+    is_cross_level: bool = False  # a level 1 path whose cause is a level 2 variable
+    is_implicit: bool = False  # supplied for the design, and not asked for by the text or a keyword
 
     @property
     def op(self) -> str:
@@ -43,11 +50,23 @@ class Row(NamedTuple):
 
     @property
     def rval(self) -> str:
+        if self.is_cross_level and self.is_implicit:
+            return f"between({self.right})"
         return lagged_name(self.right, self.lag)
 
     @property
     def name(self) -> str:
-        return row_name(self.kind, self.left, self.right, self.lag)
+        return f"{self.left} {self.op} {self.rval}{self.suffix}"
+
+    @property
+    def suffix(self) -> str:
+        """What tells this row from the same cell at another level, or in another group or wave."""
+        places = ["between"] if self.level == 2 else []
+        if self.group is not None:
+            places.append(f"group {self.group}")
+        if self.wave is not None:
+            places.append(f"wave {self.wave}")
+        return "".join(f" [{place}]" for place in places)
 
     @property
     def is_fixed(self) -> bool:
@@ -86,6 +105,15 @@ class Inequality(NamedTuple):
     text: str
 
 
+class Level(NamedTuple):
+    """The variables of one level by their roles, which are those of a Specification."""
+
+    variables: tuple[str, ...] = ()
+    latent: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    white_noise: tuple[str, ...] = ()
+
+
 @dataclass(frozen=True)
 class Specification:
     """A model with defaults added, ties merged and equality constraints solved.
@@ -93,6 +121,9 @@ class Specification:
     `sources` are the observed variables that the fit conditions on. Their means and covariances are free and have
     no rows unless the text writes them. `white_noise` are observed variables without a cause that are modelled all
     the same; each has a covariance row with every source and with every other one of them.
+
+    Those names are level 1's. `between` has level 2's, where a level 1 variable stands for its unit mean. With
+    levels, groups or waves, the matrices of any one of them come from `regime`.
     """
 
     text: str
@@ -105,6 +136,41 @@ class Specification:
     derived: tuple[Derived, ...] = ()
     inequalities: tuple[Inequality, ...] = ()
     has_known_variances: bool = False
+    between: Level | None = None
+    has_level_blocks: bool = False
+    groups: tuple[str, ...] = ()
+    has_waves: bool = False
+    start_waves: int = 0  # the first waves, in which `start_variables` have only rows of that wave
+    start_variables: tuple[str, ...] = ()
+
+    @cached_property
+    def is_single_regime(self) -> bool:
+        """Whether one set of matrices describes every row of the data, with no between-unit level."""
+        return self.between is None and not self.groups and not self.has_waves
+
+    @cached_property
+    def last_wave(self) -> int:
+        """The last wave that has rows of its own, or 0."""
+        return max((row.wave or 0 for row in self.rows), default=0) if self.has_waves else 0
+
+    def regime(self, level: int = 1, group: str | None = None, wave: int | None = None) -> Specification:
+        """The rows that hold at one level, in one group and in one wave, over the same parameters.
+
+        Without a wave, those that every wave after the start shares.
+        """
+        replaced = set(self.start_variables) if wave is not None and wave <= self.start_waves else set()
+        cells: dict[tuple[str, str, str, int, bool], Row] = {}
+        for row in self.rows:
+            if row.level != level or row.group not in (None, group) or row.wave not in (None, wave):
+                continue
+            cell = (row.kind, row.left, row.right, row.lag, row.is_cross_level)
+            if row.wave is not None:
+                cells[cell] = row
+            elif not replaced or _holds_at_start(row, replaced):
+                cells.setdefault(cell, row)
+        roles = (self.between or Level())._asdict() if level == 2 else {}
+        plain = replace(self, between=None, has_level_blocks=False, groups=(), has_waves=False, start_waves=0)
+        return replace(plain, rows=tuple(cells.values()), **roles)
 
     @cached_property
     def position(self) -> dict[str, int]:
@@ -138,3 +204,7 @@ class Specification:
     def _all_but(self, excluded: tuple[str, ...]) -> tuple[str, ...]:
         lookup = set(excluded)
         return tuple(variable for variable in self.variables if variable not in lookup)
+
+
+def _holds_at_start(row: Row, replaced: set[str]) -> bool:
+    return not row.lag and row.left not in replaced and not (row.kind == "covariance" and row.right in replaced)

@@ -6,7 +6,7 @@ import pytest
 from scipy.linalg import solve_discrete_lyapunov
 
 import semopy_dsem as dsem
-from semopy_dsem.matrices import Layout
+from semopy_dsem.system import Layout
 
 
 def reasons(text):

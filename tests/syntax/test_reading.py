@@ -3,8 +3,8 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from semopy_dsem.matrices import Layout, VectorFunction
 from semopy_dsem.syntax import read_model
+from semopy_dsem.system import Layout, VectorFunction
 
 
 def values(text):

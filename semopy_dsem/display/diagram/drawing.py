@@ -12,8 +12,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse, Polygon, Rectangle
 
 from ...errors import LimitError, OptionError
-from ...identifiability.verdicts import Status
-from ...syntax.specification import Specification
+from ...identifiability import Status
+from ...syntax import Specification
 from ..diagram_content import PLAIN, Content, Estimates, Look, Stroke, describe, time_name
 from .lettering import LABEL_SIZE, LINE_HEIGHT, NAME_SIZE, Lettering
 from .notebook import NotebookFigure

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from ...matrices import Floats, Integers
+from ...system import Floats, Integers
 from ..diagram_content import Arrow, Content
 
 _MOST_FACTORS_IN_A_COLUMN = 8

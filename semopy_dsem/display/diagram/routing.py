@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ...matrices import Floats, Integers
+from ...system import Floats, Integers
 from ..diagram_content import Arrow
 
 Points: TypeAlias = NDArray[np.complexfloating[Any, Any]]

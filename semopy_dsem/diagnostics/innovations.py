@@ -8,14 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ..dynamics.levels import places
-from ..estimation import Fit
-from ..estimation.design import observed_values
-from ..estimation.filtering import DIFFUSE_VARIANCE, predictions
-from ..estimation.fit import Flags
-from ..estimation.independent import IndependentPoint
-from ..estimation.serial import SerialPoint
-from ..estimation.smoothing import fitted_point
-from ..matrices import Floats, Integers
+from ..estimation import (
+    DIFFUSE_VARIANCE,
+    Fit,
+    Flags,
+    IndependentPoint,
+    SerialPoint,
+    fitted_point,
+    observed_values,
+    predictions,
+)
+from ..system import Floats, Integers
 from .columns import outcome_names, problem_of
 
 

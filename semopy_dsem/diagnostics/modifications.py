@@ -13,19 +13,11 @@ import pandas as pd
 from .. import limits
 from ..dynamics.levels import places
 from ..errors import ModelError, OptionError
-from ..estimation import Fit, fit_series
-from ..estimation.algebra import diagonal_scale
-from ..estimation.independent import IndependentPoint
-from ..estimation.problem import Problem
-from ..estimation.structure import reachable, unit_root_variables
-from ..identifiability.rank import Direction, analyse_rank
-from ..matrices import Floats, Integers
+from ..estimation import Fit, IndependentPoint, Problem, diagonal_scale, fit_series, reachable, unit_root_variables
+from ..identifiability import Direction, analyse_rank
 from ..options import require_whole_number
-from ..syntax import read_model
-from ..syntax.cells import Cell
-from ..syntax.specification import Parameter, Row, Specification
-from ..syntax.statements import Modifier
-from ..syntax.writing import append_lines, set_modifiers, write_cell
+from ..syntax import Cell, Modifier, Parameter, Row, Specification, append_lines, read_model, set_modifiers, write_cell
+from ..system import Floats, Integers
 from .columns import given_columns, in_order, outcome_names, padded, read_columns
 from .outcome import upper_tail
 

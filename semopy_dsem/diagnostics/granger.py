@@ -11,9 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import OptionError
-from ..estimation import Fit
-from ..estimation.diagnostics import listing
-from ..estimation.structure import reachable
+from ..estimation import Fit, listing, reachable
 from ..options import require_choice
 from .columns import has_latent_dynamics
 from .outcome import ChiSquareTest

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .syntax.expressions import Call, Expression, differentiate, evaluate, exponent_of, names_in
-from .syntax.specification import Specification
+from .syntax import Call, Expression, Specification, differentiate, evaluate, exponent_of, names_in
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.intp]

@@ -11,15 +11,19 @@ import pandas as pd
 
 from ..data import build_series
 from ..errors import DataError, ModelError, OptionError
-from ..estimation import Fit, FitOptions, fit_series
-from ..estimation.coordinates import loose_intercepts
-from ..estimation.diagnostics import listing
-from ..estimation.sources import OWN, covarying_sources
-from ..estimation.structure import independent_columns
+from ..estimation import (
+    OWN,
+    Fit,
+    FitOptions,
+    covarying_sources,
+    fit_series,
+    independent_columns,
+    listing,
+    loose_intercepts,
+)
 from ..identifiability import check
 from ..options import require_choice
-from ..syntax.cells import Cell
-from ..syntax.specification import Row, Specification, lagged_name
+from ..syntax import Cell, Row, Specification, lagged_name
 from .columns import given_columns, identity_names, outcome_names, read_columns
 
 

@@ -14,14 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import DsemError
-from ..estimation import Fit, fit_on_same_rows
-from ..estimation.algebra import triangular_root
-from ..estimation.diagnostics import listing
-from ..estimation.sources import covarying_sources
-from ..estimation.structure import independent_columns
-from ..syntax.cells import Cell
-from ..syntax.expressions import ZERO
-from ..syntax.specification import Parameter, Row, Specification
+from ..estimation import Fit, covarying_sources, fit_on_same_rows, independent_columns, listing, triangular_root
+from ..syntax import ZERO, Cell, Parameter, Row, Specification
 from .columns import (
     Column,
     centred_root,

@@ -9,12 +9,9 @@ from typing import Any
 
 import pandas as pd
 
-from ..estimation import Fit
-from ..estimation.diagnostics import listing
-from ..estimation.standardising import standardised_estimates
-from ..estimation.table import estimates_and_errors
+from ..estimation import Fit, estimates_and_errors, listing, standardised_estimates
 from ..options import require_whole_number
-from ..syntax.specification import lagged_name
+from ..syntax import lagged_name
 from .columns import given_columns, outcome_names
 from .outcome import InapplicableError, upper_tail
 from .references import Misfit, misfits

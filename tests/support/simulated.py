@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from semopy_dsem.matrices import Layout
 from semopy_dsem.syntax import read_model
+from semopy_dsem.system import Layout
 
 
 def simulate(text, rows, seed=0, *, units=None, between=0.0, persistence=0.0, burn=100):

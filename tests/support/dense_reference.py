@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import multivariate_normal
 
-from semopy_dsem.matrices import Layout
+from semopy_dsem.system import Layout
 
 BURN = 90
 

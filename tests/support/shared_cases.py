@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+SHARED = Path(__file__).resolve().parents[3] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the reference folder ../shared is absent")
 
 
@@ -21,5 +21,6 @@ def shared_cases(name):
 
 def own_cases(name):
     return [
-        pytest.param(case, id=case["name"]) for case in read_cases(Path(__file__).parent / "cases" / f"{name}.jsonl")
+        pytest.param(case, id=case["name"])
+        for case in read_cases(Path(__file__).parents[1] / "cases" / f"{name}.jsonl")
     ]

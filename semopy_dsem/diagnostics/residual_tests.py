@@ -8,12 +8,10 @@ import pandas as pd
 from ..data import build_series
 from ..dynamics.levels import grid_units, places
 from ..errors import DsemError
-from ..estimation import Fit
-from ..estimation.fit import Flags
-from ..estimation.sources import covarying_sources
-from ..matrices import Floats, Integers
+from ..estimation import Fit, Flags, covarying_sources
 from ..options import require_whole_number
-from ..syntax.expressions import names_in
+from ..syntax import names_in
+from ..system import Floats, Integers
 from .columns import has_latent_dynamics, outcome_names
 from .innovations import Innovations, innovations
 from .outcome import ChiSquareTest, InapplicableError

@@ -11,14 +11,26 @@ import numpy as np
 
 from ..errors import OptionError
 from ..estimation import Fit
-from ..identifiability.quantities import Judge
-from ..matrices import Floats, Integers, VectorFunction
+from ..identifiability import Judge
 from ..phrases import suggestion
-from ..syntax.cells import written_cells
-from ..syntax.expressions import ZERO, Expression, add, names_in, negate, require_small, substitute
-from ..syntax.origin import Origin
-from ..syntax.specification import Row, Specification, row_name
-from ..syntax.statements import Comparison, Relation, read_statements
+from ..syntax import (
+    ZERO,
+    Comparison,
+    Expression,
+    Origin,
+    Relation,
+    Row,
+    Specification,
+    add,
+    names_in,
+    negate,
+    read_statements,
+    require_small,
+    row_name,
+    substitute,
+    written_cells,
+)
+from ..system import Floats, Integers, VectorFunction
 from .outcome import ChiSquareTest
 
 _USAGE = "Write restrictions such as 'a == b', 'a*b == 0', 'y ~ L1(x)' for a zero path, or 'y ~ x == y ~ z'."

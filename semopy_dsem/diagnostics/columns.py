@@ -10,15 +10,9 @@ from typing import TypeAlias
 import numpy as np
 
 from ..data import Series
-from ..estimation import Fit
-from ..estimation.algebra import triangular_root
-from ..estimation.likelihood import LOG_TWO_PI
-from ..estimation.problem import Problem
-from ..estimation.smoothing import fitted_point
-from ..estimation.sources import covarying_sources
-from ..matrices import Floats, Integers
-from ..syntax.expressions import ZERO
-from ..syntax.specification import Row, Specification
+from ..estimation import LOG_TWO_PI, Fit, Problem, covarying_sources, fitted_point, triangular_root
+from ..syntax import ZERO, Row, Specification
+from ..system import Floats, Integers
 
 Column: TypeAlias = tuple[str, int]  # a variable and its lag
 

@@ -17,11 +17,7 @@ from ..errors import ConvergenceError, DataError, DsemError, OptionError
 from ..estimation import Fit, FitOptions, fit_series
 from ..identifiability import check
 from ..options import require_whole_number
-from ..syntax import Specification, read_model
-from ..syntax.cells import Cell
-from ..syntax.expressions import ZERO
-from ..syntax.statements import Modifier
-from ..syntax.writing import quote, set_modifiers
+from ..syntax import ZERO, Cell, Modifier, Specification, quote, read_model, set_modifiers
 from .columns import centred_root, regression_loglik
 from .indices import aic, bic
 from .nesting import nested_test

@@ -11,10 +11,8 @@ import pandas as pd
 
 from ..data import Series
 from ..errors import DataError, DsemError, OptionError
-from ..estimation import Fit, fit_series
-from ..estimation.diagnostics import listing
-from ..estimation.sources import covarying_sources
-from ..matrices import Floats
+from ..estimation import Fit, covarying_sources, fit_series, listing
+from ..system import Floats
 from .columns import given_columns, outcome_names, padded, read_columns
 from .indices import aic, bic
 from .nesting import is_nested, nested_test

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..estimation import Fit
-from ..estimation.sources import covarying_sources, moment_rows
-from ..matrices import VectorFunction
-from ..syntax.cells import Cell
-from ..syntax.specification import Specification
+from ..estimation import Fit, covarying_sources, moment_rows
+from ..syntax import Cell, Specification
+from ..system import VectorFunction
 from .columns import given_columns, has_latent_dynamics, identity_names, likelihood_ratio, outcome_names
 from .outcome import ChiSquareTest
 

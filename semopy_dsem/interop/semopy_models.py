@@ -15,13 +15,23 @@ from fractions import Fraction
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
-from .errors import DsemWarning, ModelError
-from .syntax import Row, Specification, read_model
-from .syntax.cells import Cell
-from .syntax.expressions import Call, add, negate
-from .syntax.specification import Parameter, lagged_name
-from .syntax.statements import Modifier
-from .syntax.writing import append_lines, quote, write_cell, write_term
+from ..errors import DsemWarning, ModelError
+from ..syntax import (
+    Call,
+    Cell,
+    Modifier,
+    Parameter,
+    Row,
+    Specification,
+    add,
+    append_lines,
+    lagged_name,
+    negate,
+    quote,
+    read_model,
+    write_cell,
+    write_term,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -240,7 +250,7 @@ def to_semopy(
     missing: str | None = None,
 ) -> Any:
     """A `semopy.Model` on lagged columns, holding their complete rows and the maximum likelihood estimates."""
-    from .judging.lagged import fit_lagged_columns
+    from ..diagnostics.lagged import fit_lagged_columns
 
     table, values, cautions = fit_lagged_columns(specification, frame, (time, unit, day), intercepts, missing)
     names = {row: _parameter_name(row) for row in values if not row.is_fixed}
@@ -287,7 +297,7 @@ def _parameter_name(row: Row) -> str:
 
 
 def _parsed(semopy: Any, specification: Specification, rows: list[Row], names: Mapping[Row, str]) -> _Parsed:
-    from .estimation.sources import covarying_sources
+    from ..estimation import covarying_sources
 
     effects, operations = semopy.parser.parse_desc("")
     for row in rows:
@@ -322,7 +332,7 @@ def _is_self_loop(model: Any, parameter: Any) -> bool:
 
 def _restrict(model: Any, specification: Specification, names: Mapping[Row, str]) -> None:
     """Constraints go in as functions: semopy would evaluate their text, and fail on it in its baseline model."""
-    from .matrices import VectorFunction
+    from ..system import VectorFunction
 
     place = {name: i for i, name in enumerate(n for n, parameter in model.parameters.items() if parameter.active)}
     own = {row.value: name for row, name in names.items() if isinstance(row.value, str)}
