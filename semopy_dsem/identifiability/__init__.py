@@ -2,9 +2,9 @@
 
 from .checking import OPEN, check
 from .effects import judge_effect
-from .quantities import Judge
-from .rank import Direction, analyse_rank
-from .repairs import Repair, find_repairs
+from .explain.repairs import Repair, find_repairs
+from .functions import Judge
+from .local.jacobian_rank import Direction, analyse_rank
 from .verdicts import (
     BEST_TO_WORST,
     DEFAULT_TIMEOUT,

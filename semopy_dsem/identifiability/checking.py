@@ -10,14 +10,14 @@ from numbers import Real
 from ..errors import ModelError, OptionError
 from ..phrases import listed
 from ..syntax import Expression, Row, Specification, irrational_parts, names_in
-from .ambiguities import find_ambiguity
-from .deadline import Deadline
-from .explanations import find_groups
-from .fibre import Fibre
-from .field import Element, Point
-from .quantities import Judge
-from .rank import Block, RankAnalysis, analyse_rank
-from .signs import find_sign_flips
+from .algebra.deadline import Deadline
+from .algebra.finite_field import Element, Point
+from .explain.confounding import find_groups
+from .functions import Judge
+from .local.jacobian_rank import Block, RankAnalysis, analyse_rank
+from .uniqueness.ambiguities import find_ambiguity
+from .uniqueness.sign_flips import find_sign_flips
+from .uniqueness.solutions import Fibre
 from .verdicts import DEFAULT_TIMEOUT, Confounding, Evidence, Status, Verdict, Verdicts
 
 OPEN = "finitely many values fit; whether only one does was not settled within the time budget"

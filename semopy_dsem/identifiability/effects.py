@@ -10,10 +10,10 @@ from .. import limits
 from ..errors import LimitError, UnidentifiedError
 from ..options import require_choice, require_whole_number
 from ..syntax import ONE, ZERO, Expression, names_in
+from .algebra.echelon import CONSTANT, Echelon, Vector
+from .algebra.finite_field import Element
 from .checking import describe_quantity
-from .echelon import CONSTANT, Echelon, Vector
-from .field import Element
-from .quantities import Judge
+from .functions import Judge
 from .verdicts import Verdict, Verdicts
 
 LONG_RUN = "long-run"

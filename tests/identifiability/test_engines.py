@@ -8,9 +8,10 @@ from pathlib import Path
 import pytest
 
 import semopy_dsem as dsem
-from semopy_dsem.identifiability import fibre, groebner
-from semopy_dsem.identifiability.deadline import Deadline, OutOfTimeError
-from semopy_dsem.identifiability.rank import analyse_rank
+from semopy_dsem.identifiability.algebra import groebner
+from semopy_dsem.identifiability.algebra.deadline import Deadline, OutOfTimeError
+from semopy_dsem.identifiability.local.jacobian_rank import analyse_rank
+from semopy_dsem.identifiability.uniqueness import solutions as fibre
 from semopy_dsem.syntax import read_model
 
 THREE_CYCLE = "a ~ b; b ~ c; c ~ a"

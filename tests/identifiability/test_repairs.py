@@ -2,7 +2,7 @@ import pytest
 from random_models import FAMILIES, random_model
 
 import semopy_dsem as dsem
-from semopy_dsem.identifiability import repairs
+from semopy_dsem.identifiability.explain import repairs
 
 
 def is_identified(text, **options):

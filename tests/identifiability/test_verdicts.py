@@ -8,8 +8,9 @@ from reference_check import reference_verdicts
 from shared_cases import own_cases, shared_cases
 
 import semopy_dsem as dsem
-from semopy_dsem.identifiability import check, rank
-from semopy_dsem.identifiability.deadline import OutOfTimeError
+from semopy_dsem.identifiability import check
+from semopy_dsem.identifiability.algebra.deadline import OutOfTimeError
+from semopy_dsem.identifiability.local import jacobian_rank as rank
 from semopy_dsem.syntax import read_model
 
 PATIENT = 120  # so that a busy machine leaves nothing open

@@ -5,8 +5,8 @@ from itertools import combinations_with_replacement, product
 
 from flint import nmod, nmod_mat, nmod_mpoly_ctx
 
-from semopy_dsem.identifiability.deadline import Deadline
-from semopy_dsem.identifiability.groebner import groebner_basis
+from semopy_dsem.identifiability.algebra.deadline import Deadline
+from semopy_dsem.identifiability.algebra.groebner import groebner_basis
 from semopy_dsem.syntax import read_model
 from semopy_dsem.syntax.expressions import evaluate
 

@@ -13,12 +13,12 @@ from functools import cached_property
 from itertools import combinations, product
 from typing import Any
 
-from ..syntax import ONE, Call, Row, Specification, names_in
+from ...syntax import ONE, Call, Row, Specification, names_in
+from ..algebra.echelon import Echelon
+from ..algebra.finite_field import Point
 from .districts import District, split
-from .echelon import Echelon
-from .field import Point
 from .instruments import search_instruments
-from .spectrum import Spectrum, is_singular
+from .spectral_density import Spectrum, is_singular
 
 
 def prove_in_two_steps(district: District, specification: Specification, point: Point) -> dict[str, str]:

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from ..syntax import Row, names_in
-from ..system import Floats, Layout, VectorFunction, roots
-from .law import DistrictLaw
-from .rank import analyse_rank
-from .verdicts import Ambiguity, TwinExample, Verdicts
+from ...syntax import Row, names_in
+from ...system import Floats, Layout, VectorFunction, roots
+from ..local.jacobian_rank import analyse_rank
+from ..verdicts import Ambiguity, TwinExample, Verdicts
+from .spectral_distance import DistrictLaw
 
 _EFFORT = 3_000_000  # counted in DistrictLaw.cost and not by a clock, so that a busy machine finds the same
 _STARTS_AFTER_FIT = 150

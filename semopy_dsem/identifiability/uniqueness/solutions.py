@@ -6,20 +6,20 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from .candidates import Candidate, embed, extend, integers, small_subsystem
-from .deadline import Deadline, OutOfTimeError
-from .districts import District
-from .echelon import Echelon
-from .elimination import Reduction
-from .field import GROEBNER_BITS, Element, Point
-from .instruments import InstrumentSearch, search_instruments
-from .means import mean_equations
-from .polynomials import Polynomial, Unknowns, collect, degree, product, scaled, unknowns_in
-from .rank import Block, RankAnalysis
-from .roots import Roots, simple_roots, values_of_one_unknown
-from .signs import Gauge
-from .spectrum import spectral_probe
-from .verdicts import SignFlip, Twin
+from ..algebra.back_substitution import Candidate, embed, extend, integers, small_subsystem
+from ..algebra.deadline import Deadline, OutOfTimeError
+from ..algebra.echelon import Echelon
+from ..algebra.elimination import Reduction
+from ..algebra.finite_field import GROEBNER_BITS, Element, Point
+from ..algebra.polynomials import Polynomial, Unknowns, collect, degree, product, scaled, unknowns_in
+from ..algebra.roots import Roots, simple_roots, values_of_one_unknown
+from ..local.districts import District
+from ..local.instruments import InstrumentSearch, search_instruments
+from ..local.jacobian_rank import Block, RankAnalysis
+from ..local.means import mean_equations
+from ..local.spectral_density import spectral_probe
+from ..verdicts import SignFlip, Twin
+from .sign_flips import Gauge
 from .yule_walker import yule_walker_equations
 
 _TINY_CORE, _LARGE_CORE = 5, 24

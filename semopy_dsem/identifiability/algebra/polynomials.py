@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 from flint import nmod_mpoly_ctx
 
-from ..syntax import Call, Expression, Ratio, evaluate, irrational_parts, names_in
+from ...syntax import Call, Expression, Ratio, evaluate, irrational_parts, names_in
 from .echelon import CONSTANT, Vector
-from .field import Element, Point
+from .finite_field import Element, Point
 
 Monomial: TypeAlias = tuple[int, ...]  # sorted, with an unknown repeated for each power
 Polynomial: TypeAlias = dict[Monomial, Element]

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from flint import fmpz_mod_poly_ctx, fq_default_ctx
 
 from ..syntax import Call, Expression, irrational_parts, names_in, power
-from .field import Dual, Element, Point
+from .algebra.finite_field import Dual, Element, Point
 from .verdicts import Evidence, SignFlip, Status, Twin
 
 # Computes a quantity in some field, given the value there of any expression in the parameters.

@@ -10,11 +10,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations, permutations, product
 
-from ..syntax import Row, lagged_name, names_in
+from ...syntax import Row, lagged_name, names_in
+from ..algebra.echelon import Echelon, connect
+from ..algebra.finite_field import Point
+from ..algebra.polynomials import Polynomial, Term, Unknowns, collect, scaled, times
 from .districts import District
-from .echelon import Echelon, connect
-from .field import Point
-from .polynomials import Polynomial, Term, Unknowns, collect, scaled, times
 from .reduced_form import INTERCEPT, Column, ReducedForm, column_of
 
 RECURSIVE = "recursive with uncorrelated disturbances"

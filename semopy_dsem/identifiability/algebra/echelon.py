@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from typing import TypeAlias, TypeVar
 
-from .field import Element
+from .finite_field import Element
 
 Vector: TypeAlias = dict[int, Element]
 

@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import combinations, islice
 
-from ..phrases import listed
-from ..syntax import Row, names_in
-from .echelon import Echelon, connect
-from .field import Element
-from .rank import Direction, RankAnalysis
-from .signs import weight
-from .verdicts import Confounding
+from ...phrases import listed
+from ...syntax import Row, names_in
+from ..algebra.echelon import Echelon, connect
+from ..algebra.finite_field import Element
+from ..local.jacobian_rank import Direction, RankAnalysis
+from ..uniqueness.sign_flips import weight
+from ..verdicts import Confounding
 
 _MOST_COMBINATIONS = 6
 

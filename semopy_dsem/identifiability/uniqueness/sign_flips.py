@@ -8,12 +8,12 @@ from fractions import Fraction
 
 from flint import nmod
 
-from ..syntax import Call, Expression, Row, Specification, exponent_of, multiply, names_in, power
-from .districts import District
-from .echelon import Echelon
-from .field import Element, Point
-from .rank import Block, Direction
-from .verdicts import SignFlip
+from ...syntax import Call, Expression, Row, Specification, exponent_of, multiply, names_in, power
+from ..algebra.echelon import Echelon
+from ..algebra.finite_field import Element, Point
+from ..local.districts import District
+from ..local.jacobian_rank import Block, Direction
+from ..verdicts import SignFlip
 
 
 def weight(row: Row, scaled: Collection[str]) -> int:

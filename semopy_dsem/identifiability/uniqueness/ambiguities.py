@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 
 from flint import nmod
 
-from ..syntax import Row, names_in
-from .echelon import Echelon
-from .fibre import Fibre
-from .quantities import Judge
-from .verdicts import Ambiguity, Status, Twin
+from ...syntax import Row, names_in
+from ..algebra.echelon import Echelon
+from ..functions import Judge
+from ..verdicts import Ambiguity, Status, Twin
+from .solutions import Fibre
 
 _ODD = nmod(1, 2)
 

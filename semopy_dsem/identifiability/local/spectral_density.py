@@ -7,11 +7,11 @@ from typing import Any
 
 from flint import nmod_mat
 
-from ..syntax import Expression
+from ...syntax import Expression
+from ..algebra.echelon import CONSTANT, Echelon, Vector
+from ..algebra.finite_field import Element, Point
+from ..algebra.polynomials import Unknowns
 from .districts import District
-from .echelon import CONSTANT, Echelon, Vector
-from .field import Element, Point
-from .polynomials import Unknowns
 
 
 class Spectrum:

@@ -7,14 +7,14 @@ from fractions import Fraction
 from random import Random
 from typing import NamedTuple
 
-from ..errors import DsemError
-from ..syntax import Specification, names_in, read_model
-from .checking import check
-from .deadline import Deadline, OutOfTimeError
+from ...errors import DsemError
+from ...syntax import Specification, names_in, read_model
+from ..algebra.deadline import Deadline, OutOfTimeError
+from ..checking import check
+from ..local.jacobian_rank import analyse_rank
+from ..verdicts import Status, Verdicts
+from .confounding import Group, find_groups
 from .edits import KINDS, Edit, Proposals, apply_edits, fix
-from .explanations import Group, find_groups
-from .rank import analyse_rank
-from .verdicts import Status, Verdicts
 
 _SEARCH_SECONDS = 3.0
 _CHECK_SECONDS = 0.5

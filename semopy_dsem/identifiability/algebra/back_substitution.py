@@ -12,7 +12,7 @@ from flint import fmpz_mod_poly_ctx, fq_default_ctx, fq_default_poly_ctx
 from .deadline import Deadline
 from .echelon import Echelon
 from .elimination import solve_linear, substitute_all
-from .field import Element
+from .finite_field import Element
 from .polynomials import Polynomial, degree, gradient_at, unknowns_in
 from .roots import Roots
 

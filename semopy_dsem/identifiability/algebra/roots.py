@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from flint import nmod_mat, nmod_mpoly_ctx, nmod_poly
 
 from .deadline import Deadline, OutOfTimeError
-from .field import Point
+from .finite_field import Point
 from .groebner import Dense, groebner_basis
 from .polynomials import Polynomial, unknowns_in
 

@@ -13,9 +13,9 @@ from itertools import combinations_with_replacement
 
 import networkx as nx
 
-from ..errors import ModelError
-from ..syntax import Cell, Row, Specification, names_in, row_name
-from .echelon import connect
+from ...errors import ModelError
+from ...syntax import Cell, Row, Specification, names_in, row_name
+from ..algebra.echelon import connect
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..syntax import Specification, names_in
-from ..system import Floats, Layout, roots
-from .districts import District
+from ...syntax import Specification, names_in
+from ...system import Floats, Layout, roots
+from ..local.districts import District
 
 _MOST_FREQUENCIES = 64
 

@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 
 from flint import nmod_mat
 
-from ..syntax import Row
+from ...syntax import Row
+from ..algebra.finite_field import Element, Point
 from .districts import District
-from .field import Element, Point
 from .means import mean_at, mean_path
-from .spectrum import Spectrum
+from .spectral_density import Spectrum
 
 # A predetermined regressor: a variable and its lag.
 Column: TypeAlias = tuple[str, int]

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from flint import fmpz, nmod
 
-from ..syntax import Call, Expression, differentiate, evaluate, exponent_of, names_in
+from ...syntax import Call, Expression, differentiate, evaluate, exponent_of, names_in
 
 # A number of some finite field: an nmod, an fq_default or a Dual. Test it with `== 0`, since fq_default is always true.
 Element: TypeAlias = Any

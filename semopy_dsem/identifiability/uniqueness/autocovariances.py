@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from flint import nmod_mat, nmod_poly
 
-from .deadline import Deadline
-from .field import Element, Point
-from .polynomials import Term
+from ..algebra.deadline import Deadline
+from ..algebra.finite_field import Element, Point
+from ..algebra.polynomials import Term
 
 
 class Entry(NamedTuple):

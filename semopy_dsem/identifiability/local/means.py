@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from itertools import count
 from math import comb
 
+from ..algebra.echelon import CONSTANT, Echelon
+from ..algebra.finite_field import Element, Point
+from ..algebra.polynomials import Polynomial, Term, Unknowns, as_vector, collect, scaled, times
 from .districts import District
-from .echelon import CONSTANT, Echelon
-from .field import Element, Point
-from .polynomials import Polynomial, Term, Unknowns, as_vector, collect, scaled, times
 
 
 def _equations(district: District, unknowns: Unknowns, mean: list[list[Term]]) -> Iterator[Polynomial]:

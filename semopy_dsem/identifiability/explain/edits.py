@@ -7,7 +7,7 @@ from fractions import Fraction
 from itertools import combinations, count, islice
 from typing import NamedTuple
 
-from ..syntax import (
+from ...syntax import (
     Cell,
     Modifier,
     Row,
@@ -19,7 +19,7 @@ from ..syntax import (
     write_cell,
     write_number,
 )
-from .explanations import Group
+from .confounding import Group
 
 # From the mildest assumption to the strongest.
 KINDS = ("scale", "drop covariance", "add indicator", "add instrument", "add lag", "drop path", "tie", "fix")

@@ -7,17 +7,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from .. import limits
-from ..errors import LimitError, ModelError
-from ..syntax import Row, Specification, irrational_parts, names_in
+from ... import limits
+from ...errors import LimitError, ModelError
+from ...syntax import Row, Specification, irrational_parts, names_in
+from ..algebra.echelon import Echelon, connect
+from ..algebra.finite_field import Element, Point
+from ..algebra.polynomials import Unknowns, gradient_at
 from .districts import District, merge_singular, split
-from .echelon import Echelon, connect
-from .field import Element, Point
 from .instruments import InstrumentSearch, search_instruments
 from .means import mean_equations
-from .measurement import prove_in_two_steps
-from .polynomials import Unknowns, gradient_at
-from .spectrum import Spectrum, is_singular, tangent_conditions
+from .spectral_density import Spectrum, is_singular, tangent_conditions
+from .two_step_rule import prove_in_two_steps
 
 Direction: TypeAlias = dict[str, Element]
 

@@ -14,7 +14,7 @@ from flint import nmod_mat
 
 from .deadline import Deadline
 from .echelon import CONSTANT, Echelon, connect
-from .field import Element, Point
+from .finite_field import Element, Point
 from .polynomials import (
     Monomial,
     Polynomial,

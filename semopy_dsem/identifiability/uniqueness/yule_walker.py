@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ..syntax import Row
+from ...syntax import Row
+from ..algebra.deadline import Deadline, OutOfTimeError
+from ..algebra.echelon import Echelon
+from ..algebra.finite_field import Element
+from ..algebra.polynomials import Polynomial, Term, Unknowns, collect, scaled, times
+from ..local.districts import District
 from .autocovariances import Autocovariances, Entry, Process
-from .deadline import Deadline, OutOfTimeError
-from .districts import District
-from .echelon import Echelon
-from .field import Element
-from .polynomials import Polynomial, Term, Unknowns, collect, scaled, times
 
 _LARGEST_STATE = 800  # beyond it, single calls into FLINT would outlast the deadline
 

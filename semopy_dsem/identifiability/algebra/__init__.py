@@ -1,0 +1,1 @@
+"""Exact arithmetic: finite fields, sparse elimination, polynomial systems and Groebner bases."""

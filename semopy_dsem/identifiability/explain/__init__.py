@@ -1,0 +1,1 @@
+"""Why parameters are not identified, and the edits that repair the model."""

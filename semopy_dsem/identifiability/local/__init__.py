@@ -1,0 +1,1 @@
+"""Local identifiability: instruments, the two-step rule and the rank of the Jacobian."""

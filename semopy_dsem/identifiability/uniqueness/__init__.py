@@ -1,0 +1,1 @@
+"""Global identifiability: every solution of the moment equations, and the signs of latent variables."""
