@@ -1,4 +1,12 @@
-"""From a vector of free parameters to the model's numbers."""
+"""From free parameters to the model's matrices, and from those to its reduced form, roots and stationary law.
+
+The structural form is `y[t] = nu + C y[t] + sum(Bk y[t-k]) + e[t]`, with `cov(e) = Omega`. Multiplying by the impact
+matrix `(I - C)^-1` gives the reduced form, a vector autoregression. Stacking its lags gives the companion matrix F of
+the state space form `s[t+1] = F s[t] + u[t]`. The dynamics are stable if the eigenvalues of F lie inside the unit
+circle, and the stationary covariance then solves the Lyapunov equation `S = F S F' + cov(u)`.
+
+Reference: Lutkepohl (2005), New Introduction to Multiple Time Series Analysis, sections 2.1 and 9.1.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +21,11 @@ from .syntax import Call, Expression, Specification, differentiate, evaluate, ex
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.intp]
+Flags: TypeAlias = NDArray[np.bool_]
+
+# Rounding leaves a unit root that the text fixes about this far from 1.
+STABLE_BELOW = 1 - 1e-9
+_LONG_LAG = 10
 
 
 def _apply(expression: Call, argument: Any) -> Any:
@@ -88,6 +101,12 @@ class System(NamedTuple):
     omega: Floats
     intercepts: Floats
 
+    def among(self, variables: Sequence[int] | Integers) -> System:
+        """The equations of these variables, without their other causes."""
+        kept = np.asarray(variables, dtype=np.intp)
+        rows = kept[:, None]
+        return System(self.lags, self.paths[:, rows, kept], self.omega[rows, kept], self.intercepts[kept])
+
 
 class Layout:
     """Where each row of a specification stands in the System."""
@@ -116,15 +135,90 @@ class Layout:
         return System(self.lags, paths, omega, intercepts)
 
 
-def roots(system: System, variables: Sequence[int]) -> Floats:
-    """The eigenvalues of the dynamics among these variables, as complex numbers."""
-    paths = system.paths[:, variables][:, :, variables]
-    reduced = np.linalg.solve(np.eye(len(variables)) - paths[0], paths[1:])
-    depth = np.max(np.array(system.lags[1:])[:, None] * np.any(reduced, axis=1), axis=0, initial=0).astype(np.intp)
-    first, lagged = np.cumsum(depth) - depth, np.flatnonzero(depth)
-    companion = np.eye(depth.sum(), k=-1)
-    companion[first[lagged]] = 0.0
-    for lag, matrix in zip(system.lags[1:], reduced, strict=True):
-        causes = np.flatnonzero(depth >= lag)
-        companion[np.ix_(first[lagged], first[causes] + lag - 1)] = matrix[np.ix_(lagged, causes)]
-    return np.asarray(np.linalg.eigvals(companion))
+def multipliers(paths: Floats, reach: Flags | None = None) -> Floats:
+    """The inverse of `I - paths`: the impact matrix for C, and the long-run effects for the sum over all lags.
+
+    `paths` may be complex and have leading axes. `reach[i, j]` says whether variable i is j or one of its effects; with
+    it, entries that the graph makes 0 or 1 have no rounding error. Raises LinAlgError if a loop has a gain of 1.
+    """
+    identity = np.eye(paths.shape[-1])
+    if not paths.any():
+        return identity + np.zeros_like(paths)
+    inverse = np.linalg.inv(identity - paths)
+    if reach is None:
+        return inverse
+    has_own_path = paths.diagonal(axis1=-2, axis2=-1).any(axis=tuple(range(paths.ndim - 2)))
+    is_in_loop = ((reach & reach.T).sum(axis=0) > 1) | has_own_path
+    return np.where(reach & ((identity == 0) | is_in_loop), inverse, identity)
+
+
+def reduced_form(system: System) -> System:
+    """The same process with no path within a time step: `paths[0]` is zero, and `omega` is that of one-step errors."""
+    if not system.paths[0].any():
+        return system
+    impact = multipliers(system.paths[0])
+    paths = impact @ system.paths
+    paths[0] = 0.0
+    return System(system.lags, paths, impact @ system.omega @ impact.T, impact @ system.intercepts)
+
+
+def companion_matrix(system: System, least_depth: int = 0) -> tuple[Floats, Integers]:
+    """The transition of the state, and where each variable's newest entry stands in it, or -1 if it has none.
+
+    The state has each variable in turn, from its newest value back as far as any equation reads, or `least_depth`.
+    """
+    lags, slopes = np.array(system.lags[1:], dtype=np.intp), reduced_form(system).paths[1:]
+    depths = np.max(lags[:, None] * np.any(slopes, axis=1), axis=0, initial=least_depth)
+    newest, lagged = np.cumsum(depths) - depths, np.flatnonzero(depths)
+    matrix = np.eye(depths.sum(), k=-1)
+    matrix[newest[lagged]] = 0.0
+    for lag, slope in zip(lags, slopes, strict=True):
+        causes = np.flatnonzero(depths >= lag)
+        matrix[np.ix_(newest[lagged], newest[causes] + lag - 1)] = slope[np.ix_(lagged, causes)]
+    return matrix, np.where(depths > 0, newest, -1)
+
+
+def roots(system: System, variables: Sequence[int] | Integers | None = None) -> Floats:
+    """The eigenvalues of the companion matrix, which may be complex: of all variables, or of one feedback group."""
+    return np.asarray(np.linalg.eigvals(companion_matrix(system if variables is None else system.among(variables))[0]))
+
+
+def largest_modulus(system: System, variables: Sequence[int] | Integers | None = None) -> float:
+    return float(np.abs(roots(system, variables)).max(initial=0.0))
+
+
+def is_stable(system: System, variables: Sequence[int] | Integers | None = None) -> bool:
+    """Whether every root lies inside the unit circle."""
+    if variables is not None:
+        system = system.among(variables)
+    if system.lags[-1] > _LONG_LAG:
+        # Dynamics that are stable with all signs positive are stable as they are, and need no large companion matrix.
+        sizes = np.abs(reduced_form(system).paths).sum(axis=0)
+        if np.abs(np.linalg.eigvals(sizes)).max() < 1 - 1e-5:
+            return True
+    return largest_modulus(system) < STABLE_BELOW
+
+
+def stationary_mean(system: System) -> Floats:
+    return multipliers(system.paths.sum(axis=0)) @ system.intercepts
+
+
+def stationary_covariance(system: System, steps: int = 1) -> Floats:
+    """Of `y[t], y[t-1], ...`, stacked over `steps` time points. Raises LinAlgError if the dynamics are not stable."""
+    reduced = reduced_form(system)
+    if not reduced.paths.any():
+        return np.asarray(np.kron(np.eye(steps), reduced.omega), dtype=np.float64)
+    if not is_stable(reduced):
+        raise np.linalg.LinAlgError("Unstable dynamics have no stationary law.")
+    from scipy.linalg import solve_discrete_lyapunov
+
+    # The solver loses accuracy where the variables' units differ by orders of magnitude.
+    variances = reduced.omega.diagonal()
+    scale = np.sqrt(np.where(variances > 0, variances, 1.0))
+    scaled = reduced._replace(paths=reduced.paths * scale / scale[:, None])
+    transition, newest = companion_matrix(scaled, steps)
+    noise = np.zeros_like(transition)
+    noise[np.ix_(newest, newest)] = reduced.omega / np.outer(scale, scale)
+    wanted, scales = (newest + np.arange(steps)[:, None]).ravel(), np.tile(scale, steps)
+    covariance = solve_discrete_lyapunov(transition, noise)[np.ix_(wanted, wanted)] * np.outer(scales, scales)
+    return np.asarray((covariance + covariance.T) / 2, dtype=np.float64)

@@ -10,14 +10,12 @@ import pandas as pd
 from ..estimation import Fit, Flags
 from ..options import require_flag, require_whole_number
 from ..syntax import lagged_name
-from ..system import Floats, System
+from ..system import Floats, System, is_stable, multipliers
 from .intervals import Estimated, Method, bands, labelled
 from .levels import places
 from .part import between, whole
 from .quantities import Quantity
-from .recursion import multipliers
 from .selection import Names, chosen, crossed
-from .stability import is_unstable
 from .wiring import wiring_of
 
 
@@ -66,9 +64,9 @@ def long_run_effects(fit: Fit, cause: Names, effect: Names, method: Method) -> E
 
     def unstable(paths: Floats) -> Flags:
         flags = np.zeros(part.size, dtype=np.bool_)
-        system = System(part.lags, paths, np.zeros(0), np.zeros(0))
+        system = System(part.lags, paths, np.zeros_like(paths[0]), np.zeros(part.size))
         for group in groups:
-            flags[group] = is_unstable(system, group)
+            flags[group] = not is_stable(system, group)
         return flags
 
     fitted = part.systems(part.values(fit.theta)[None]).paths

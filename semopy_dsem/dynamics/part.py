@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 
 from ..estimation import Fit, Flags
-from ..system import Floats, Integers, System
+from ..system import Floats, Integers, System, multipliers
 from .levels import places, source_moments
-from .recursion import multipliers, run
+from .recursion import run
 from .wiring import wiring_of
 
 

@@ -10,10 +10,9 @@ import numpy as np
 
 from ..errors import ModelError
 from ..estimation import Flags, diagonal_scale
-from ..system import Floats, System
+from ..system import STABLE_BELOW, Floats, System, largest_modulus, multipliers
 from .levels import places
-from .recursion import cholesky, is_root_of, multipliers, run
-from .stability import STABLE_BELOW, largest_modulus
+from .recursion import cholesky, is_root_of, run
 from .wiring import Wiring
 
 _LONGEST_BURN_IN = 200_000

@@ -7,24 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..estimation import Flags
 from ..system import Floats, Integers
 
 _LONG_SERIES = 600
 _FEW_CELLS = 200
-
-
-def multipliers(paths: Floats, reach: Flags) -> Floats:
-    """The inverse of `I - paths`, without rounding error where the graph makes an entry 0 or 1."""
-    identity = np.eye(len(reach))
-    is_computed = reach & ((identity == 0) | ((reach & reach.T).sum(axis=0) > 1) | _has_own_path(paths))
-    if not is_computed.any():
-        return identity + np.zeros_like(paths)
-    return np.where(is_computed, np.linalg.inv(identity - paths), identity)
-
-
-def _has_own_path(paths: Floats) -> Flags:
-    return np.asarray(paths.diagonal(axis1=-2, axis2=-1).any(axis=tuple(range(paths.ndim - 2))))
 
 
 def cholesky(omega: Floats, order: Integers) -> Floats:

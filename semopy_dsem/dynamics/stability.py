@@ -7,27 +7,10 @@ import pandas as pd
 
 from ..errors import UnidentifiedError
 from ..estimation import Fit, Flags
-from ..system import Floats, Integers, System, roots
+from ..system import STABLE_BELOW, Floats, Integers, System, roots
 from .part import Part
 from .quantities import Quantity
 from .wiring import wiring_of
-
-# Rounding leaves a unit root that the text fixes about this far from 1.
-STABLE_BELOW = 1 - 1e-9
-_LONG_LAG = 10
-
-
-def largest_modulus(system: System, group: Integers) -> float:
-    return float(np.abs(roots(system, group.tolist())).max(initial=0.0))
-
-
-def is_unstable(system: System, group: Integers) -> bool:
-    if system.lags[-1] > _LONG_LAG:  # dynamics that are stable with all signs positive are stable as they are
-        paths = system.paths[:, group][:, :, group]
-        sizes = np.abs(np.linalg.solve(np.eye(len(group)) - paths[0], paths[1:])).sum(axis=0)
-        if np.abs(np.linalg.eigvals(sizes)).max() < 1 - 1e-5:
-            return False
-    return largest_modulus(system, group) >= STABLE_BELOW
 
 
 def root_table(fit: Fit) -> pd.DataFrame:
