@@ -1,13 +1,13 @@
-"""A specification as a networkx graph, and a graph as model text."""
+"""The graph of a model: reachability and feedback groups, its networkx form, and a graph as model text."""
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from fractions import Fraction
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 
@@ -21,6 +21,7 @@ from .syntax import (
     Comparison,
     Modifier,
     Relation,
+    Row,
     Specification,
     collect_cells,
     quote,
@@ -28,6 +29,74 @@ from .syntax import (
     write_cell,
     write_term,
 )
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+
+def longest_lags(paths: Iterable[Row]) -> dict[str, int]:
+    """The longest lag of each variable that is lagged."""
+    longest: dict[str, int] = {}
+    for row in paths:
+        if row.lag > longest.get(row.right, 0):
+            longest[row.right] = row.lag
+    return longest
+
+
+def causal_graph(paths: Iterable[Row]) -> nx.DiGraph[str]:
+    """An edge from cause to effect for each path, whatever its lag, that is not fixed at zero."""
+    graph: nx.DiGraph[str] = nx.DiGraph()  # given the edges here, older versions of networkx import pandas
+    graph.add_edges_from((row.right, row.left) for row in paths if not row.is_zero)
+    return graph
+
+
+def descendants(paths: Iterable[Row], causes: Iterable[str]) -> set[str]:
+    """The causes, and every variable that they affect along these paths."""
+    return _reached(causal_graph(paths), causes)
+
+
+def ancestors(paths: Iterable[Row], effects: Iterable[str]) -> set[str]:
+    """The effects, and every variable that affects one of them along these paths."""
+    return _reached(causal_graph(paths).reverse(copy=False), effects)
+
+
+def _reached(graph: nx.DiGraph[str], starts: Iterable[str]) -> set[str]:
+    starts = set(starts)
+    return starts.union(*nx.bfs_layers(graph, [name for name in starts if name in graph]))
+
+
+def reachable(specification: Specification, paths: Iterable[Row]) -> NDArray[np.bool_]:
+    """The transitive closure by Warshall's algorithm: `[i, j]` says whether variable i is j or one of its effects."""
+    import numpy as np
+
+    position = specification.position
+    reach = np.eye(len(position), dtype=np.bool_)
+    edges = [(position[row.left], position[row.right]) for row in paths if not row.is_zero]
+    for effect, cause in edges:
+        reach[effect, cause] = True
+    for middle in {effect for effect, _ in edges} & {cause for _, cause in edges}:
+        reach[reach[:, middle]] |= reach[middle]
+    return reach
+
+
+def feedback_groups(specification: Specification, paths: Iterable[Row], *, delayed: bool = False) -> list[list[str]]:
+    """The sets of variables that all affect each other along these paths: the strongly connected components.
+
+    A variable that depends on its own past is a group by itself. With `delayed`, only groups with a lagged path inside
+    them are given. The groups and their members are in the order of `specification.variables`.
+    """
+    paths = [row for row in paths if not row.is_zero]
+    position = specification.position
+    components = list(nx.strongly_connected_components(causal_graph(paths)))
+    component_of = {name: number for number, component in enumerate(components) for name in component}
+    closed = {
+        component_of[row.left]
+        for row in paths
+        if component_of[row.left] == component_of[row.right] and (row.lag or not delayed)
+    }
+    groups = [sorted(components[number], key=position.__getitem__) for number in closed]
+    return sorted(groups, key=lambda group: position[group[0]])
 
 
 def build_graph(specification: Specification) -> nx.MultiDiGraph[str]:

@@ -3,6 +3,7 @@ import pytest
 from random_models import FAMILIES, random_model
 
 import semopy_dsem as dsem
+from semopy_dsem.graph import ancestors, descendants, feedback_groups, longest_lags, reachable
 
 
 def test_edges_carry_lag_label_and_value():
@@ -68,3 +69,20 @@ def test_text_to_graph_to_text_is_the_same_model(text):
     second = dsem.Model(dsem.Model(text).graph).specification
     for part in ("rows", "parameters", "sources", "latent", "white_noise", "derived", "inequalities"):
         assert set(getattr(first, part)) == set(getattr(second, part))
+
+
+def test_reachability_ignores_paths_fixed_at_zero():
+    specification = dsem.Model("b ~ a; c ~ L1(b); d ~ 0*c").specification
+    paths = specification.paths
+    assert descendants(paths, ["a"]) == ancestors(paths, ["c"]) == {"a", "b", "c"}
+    assert descendants(paths, ["d"]) == {"d"}
+    effects_of_a = reachable(specification, paths)[:, specification.position["a"]]
+    assert dict(zip(specification.variables, effects_of_a, strict=True)) == {"a": 1, "b": 1, "c": 1, "d": 0}
+
+
+def test_feedback_groups():
+    specification = dsem.Model("a ~ b; b ~ a + x; c ~ L2(c) + a; d ~ e; e ~ L1(d); f ~ L1(a)").specification
+    paths = specification.paths
+    assert feedback_groups(specification, paths) == [["a", "b"], ["c"], ["d", "e"]]
+    assert feedback_groups(specification, paths, delayed=True) == [["c"], ["d", "e"]]
+    assert longest_lags(paths) == {"c": 2, "d": 1, "a": 1}
