@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 import networkx as nx
@@ -12,7 +14,7 @@ from .errors import DsemWarning, ModelError, OptionError, UnidentifiedError
 from .graph import build_graph, unroll, write_graph
 from .identifiability import DEFAULT_TIMEOUT, Verdicts, check
 from .interop import Drawable, describe_semopy_model, to_semopy
-from .options import require_choice
+from .options import BY_WAVE, GROUP_EQUAL, as_choices, require_choice
 from .pictured import Pictured
 from .report import Report
 from .syntax import Specification, names_in, read_model
@@ -74,14 +76,38 @@ class Model(Drawable, Pictured):
         intercepts: str = "random",
         missing: str = "ml",
         initial: str | None = None,
-        se: str = "observed",
+        se: str | None = None,
         allow_unidentified: bool = False,
+        *,
+        feedback: bool = True,
+        by_wave: str | Sequence[str] = (),
+        group: str | None = None,
+        group_equal: str | Sequence[str] = (),
+        interval: str | float | timedelta | None = None,
+        allow_extremes: bool = False,
+        progress: bool | None = None,
     ) -> Result:
         """Checks the model, then estimates it by maximum likelihood. docs/estimation.md explains the options."""
         from .estimation import FitOptions, fit_frame
         from .result import Result
 
-        options = FitOptions(time, unit, day, intercepts, missing, initial, se, allow_unidentified)
+        options = FitOptions(
+            time,
+            unit,
+            day,
+            intercepts,
+            missing,
+            initial,
+            se or "observed",
+            allow_unidentified,
+            feedback=feedback,
+            by_wave=as_choices("by_wave", by_wave, BY_WAVE),
+            group=group,
+            group_equal=as_choices("group_equal", group_equal, GROUP_EQUAL),
+            interval=interval,
+            allow_extremes=allow_extremes,
+            progress=progress,
+        )
         result = self._latest = Result(fit_frame(self._checked_for(frame, allow_unidentified), frame, options))
         for message in result.warnings:
             warnings.warn(message, DsemWarning, stacklevel=2)

@@ -1,11 +1,28 @@
 """Checks on the arguments of public functions."""
 
-from collections.abc import Collection, Hashable
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Set
+from dataclasses import KW_ONLY, dataclass
+from datetime import timedelta
 from numbers import Integral, Real
 
 from .errors import OptionError
 from .phrases import suggestion
+
+INTERCEPTS = ("random", "pooled")
+MISSING = ("ml", "drop")
+STARTS = ("conditional", "stationary", "zero", "free")
+STANDARD_ERRORS = ("observed", "expected", "robust", "cluster", "hac")
+BY_WAVE = ("intercepts", "variances", "paths")
+GROUP_EQUAL = (
+    "loadings",
+    "intercepts",
+    "means",
+    "regressions",
+    "residuals",
+    "residual.covariances",
+    "lv.variances",
+    "lv.covariances",
+)
 
 
 def require_choice(argument: str, value: object, choices: Collection[str | None]) -> None:
@@ -39,20 +56,62 @@ def normal_multiple(level: float) -> float:
     return -NormalDist().inv_cdf((1 - level) / 2)
 
 
+def as_choices(argument: str, given: object, choices: Collection[str]) -> tuple[str, ...]:
+    """One of the choices, or any number of them, as a tuple without repeats."""
+    if given is None:
+        return ()
+    values = list(given) if isinstance(given, list | tuple | Set) else [given]
+    for value in values:
+        require_choice(argument, value, choices)
+    return tuple(choice for choice in choices if choice in values)
+
+
+def as_key(argument: str, given: object) -> Hashable | None:
+    """The name of a column, or a tuple of the names of several."""
+    if given is None:
+        return None
+    names = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not names or not all(isinstance(name, str | Integral) and not isinstance(name, bool) for name in names):
+        raise OptionError(
+            f"{argument}= takes the name of one column or index level, or a list of names, and this "
+            f"{type(given).__name__} is neither."
+        )
+    return names if len(names) > 1 else names[0]
+
+
 @dataclass(frozen=True)
 class FitOptions:
+    """The keywords of `Model.fit`, checked. Lists have become tuples, and a list of one column its name."""
+
     time: Hashable | None = None
     unit: Hashable | None = None
     day: Hashable | None = None
     intercepts: str = "random"
     missing: str = "ml"
     initial: str | None = None
-    se: str = "observed"
+    se: str | None = None
     allow_unidentified: bool = False
+    _: KW_ONLY
+    feedback: bool = True
+    by_wave: tuple[str, ...] = ()
+    group: Hashable | None = None
+    group_equal: tuple[str, ...] = ()
+    interval: str | float | timedelta | None = None
+    allow_extremes: bool = False
+    progress: bool | None = None
 
     def __post_init__(self) -> None:
-        require_choice("intercepts", self.intercepts, ("random", "pooled"))
-        require_choice("missing", self.missing, ("ml", "drop"))
-        require_choice("initial", self.initial, (None, "conditional", "stationary", "zero"))
-        require_choice("se", self.se, ("observed", "expected", "robust", "cluster"))
-        require_flag("allow_unidentified", self.allow_unidentified)
+        require_choice("intercepts", self.intercepts, INTERCEPTS)
+        require_choice("missing", self.missing, MISSING)
+        require_choice("initial", self.initial, (None, *STARTS))
+        require_choice("se", self.se, (None, *STANDARD_ERRORS))
+        for flag in ("allow_unidentified", "feedback", "allow_extremes"):
+            require_flag(flag, getattr(self, flag))
+        if self.progress is not None:
+            require_flag("progress", self.progress)
+        for role in ("time", "unit", "day", "group"):
+            object.__setattr__(self, role, as_key(role, getattr(self, role)))
+        object.__setattr__(self, "by_wave", as_choices("by_wave", self.by_wave, BY_WAVE))
+        object.__setattr__(self, "group_equal", as_choices("group_equal", self.group_equal, GROUP_EQUAL))
+        if self.group_equal and self.group is None:
+            raise OptionError("group_equal= holds parameters equal between groups. Name their column with group=.")

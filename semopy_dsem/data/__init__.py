@@ -2,20 +2,26 @@
 
 from .build import build_series, series_for
 from .columns import Header, numeric_columns
+from .lags import Column, centred_root, cross_product_root, lagged_columns, triangular_root
 from .messages import listing, plain, shown
 from .reading import read_table
 from .series import Series
 from .writing import write_table
 
 __all__ = [
+    "Column",
     "Header",
     "Series",
     "build_series",
+    "centred_root",
+    "cross_product_root",
+    "lagged_columns",
     "listing",
     "numeric_columns",
     "plain",
     "read_table",
     "series_for",
     "shown",
+    "triangular_root",
     "write_table",
 ]

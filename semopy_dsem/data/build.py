@@ -15,6 +15,7 @@ from ..syntax import Specification
 from ..system import Floats, Integers
 from .columns import Header, numeric_columns, tidy_name
 from .grid import Grid, lay_out
+from .groups import with_groups
 from .keys import TIME_NAMES, Keys, column_as_index, find_keys, group_codes, is_blank, is_dated, refuse_missing
 from .messages import row_name, shown
 from .series import Series
@@ -48,7 +49,7 @@ class _Groups:
 
 
 def series_for(specification: Specification, frame: pd.DataFrame, options: FitOptions) -> Series:
-    keys = {"time": options.time, "unit": options.unit, "day": options.day}
+    keys = {"time": options.time, "unit": options.unit, "day": options.day, "group": options.group}
     return build_series(frame, specification.observed, **keys, ordered=specification.max_lag > 0)
 
 
@@ -59,6 +60,7 @@ def build_series(
     time: Hashable | None = None,
     unit: Hashable | None = None,
     day: Hashable | None = None,
+    group: Hashable | None = None,
     ordered: bool = True,
 ) -> Series:
     """Put the frame's `columns` on a regular time grid.
@@ -71,7 +73,11 @@ def build_series(
     cells = numeric_columns(frame, header, columns)
     if not len(frame):
         raise DataError("The data have no rows.")
-    named = {role: name for role, name in (("unit", unit), ("day", day), ("time", time)) if name is not None}
+    named = {
+        role: name
+        for role, name in (("unit", unit), ("day", day), ("time", time), ("group", group))
+        if name is not None
+    }
     keys = find_keys(frame, header, named, ordered=ordered)
     groups = _group(keys, cells, frame.index, ordered=ordered)
     if not ordered:
@@ -84,7 +90,7 @@ def build_series(
     if groups.kept is not None:
         frame_rows = np.full(len(frame), -1, dtype=np.intp)
         frame_rows[groups.kept] = grid.rows
-    return Series(
+    series = Series(
         tuple(columns),
         _spread(cells, frame_rows, int(grid.bounds[-1])),
         grid.bounds,
@@ -96,6 +102,7 @@ def build_series(
         grid.timeline,
         None if groups.days is None else groups.days[groups.segment_day],
     )
+    return series if keys.group is None else with_groups(series, keys.group)
 
 
 def as_frame(data: object) -> pd.DataFrame:

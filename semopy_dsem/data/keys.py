@@ -29,6 +29,7 @@ class Keys:
     day: pd.Index | None
     time: pd.Index
     by_row_number: bool  # nothing names the time: it is an anonymous index of integers
+    group: pd.Index | None = None
 
 
 def is_dated(dtype: Any) -> bool:
@@ -60,15 +61,19 @@ def find_keys(frame: pd.DataFrame, header: Header, named: dict[str, Hashable], *
     if index.nlevels > 1:
         found |= _default_levels(index, spare, found, ordered=ordered)
     if "time" in found:
-        return Keys(found.get("unit"), found.get("day"), found["time"], by_row_number=False)
+        return Keys(found.get("unit"), found.get("day"), found["time"], False, found.get("group"))
     if index.nlevels == 1 and spare:
         time = index.get_level_values(0)
         return Keys(
-            found.get("unit"), found.get("day"), time, time.name in (None, *FILE_ROWS) and time.dtype.kind in "iu"
+            found.get("unit"),
+            found.get("day"),
+            time,
+            time.name in (None, *FILE_ROWS) and time.dtype.kind in "iu",
+            found.get("group"),
         )
     if ordered:
         raise DataError("Nothing says when each row was observed. Name the column of times with time=.")
-    return Keys(found.get("unit"), found.get("day"), pd.RangeIndex(len(frame)), by_row_number=True)
+    return Keys(found.get("unit"), found.get("day"), pd.RangeIndex(len(frame)), True, found.get("group"))
 
 
 def column_as_index(column: pd.Series) -> pd.Index:

@@ -36,3 +36,12 @@ def row_name(index: pd.Index, position: int | np.integer[Any]) -> str:
     """A row of the caller's frame, by its label. `read_table` labels rows by their line in the file."""
     word = index.name if index.name in FILE_ROWS else "row"
     return f"{word} {shown(index[int(position)])}"
+
+
+def label_text(label: Any) -> str:
+    """A group or category as it is written in the names of parameters. The code 1.0 is 1."""
+    if isinstance(label, float | np.floating) and float(label).is_integer():
+        return str(int(label))
+    if isinstance(label, tuple):
+        return ", ".join(map(label_text, label))
+    return plain(label) if isinstance(label, pd.Timestamp) else " ".join(str(label).split())

@@ -40,10 +40,29 @@ class Series:
     frame_times: pd.Index | None = None  # the time of each row of the caller's frame, as given
     timeline: Timeline | None = None  # None if the rows are not ordered, or no segment has two
     segment_days: pd.Index | None = None  # the day of each segment
+    groups: tuple[str, ...] = ()  # the labels of `group=` as text, in order of appearance in the caller's frame
+    row_group: Integers | None = None  # each grid row's position in `groups`; None without groups
+    warnings: tuple[str, ...] = ()  # what the user should know about these data
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         self.values.flags.writeable = False
+
+    @cached_property
+    def row_segment(self) -> Integers:
+        """The segment of each grid row."""
+        lengths = np.diff(self.segment_bounds)
+        return np.repeat(np.arange(len(lengths)), lengths)
+
+    @cached_property
+    def row_unit(self) -> Integers:
+        """Each grid row's position in `units`; all 0 without units."""
+        return self.segment_unit[self.row_segment]
+
+    @cached_property
+    def row_place(self) -> Integers:
+        """How many grid rows of its segment precede each row, which is the longest lag that the row has."""
+        return np.arange(len(self.values)) - self.segment_bounds[self.row_segment]
 
     @property
     def step(self) -> str | None:
@@ -65,13 +84,11 @@ class Series:
     @cached_property
     def grid_index(self) -> pd.Index:
         """The time of every grid row, after its unit and day where there are any."""
-        lengths = np.diff(self.segment_bounds)
-        segments = np.repeat(np.arange(len(lengths)), lengths)
+        segments = self.row_segment
         if self.timeline is None:
             given = self.frame_index if self.frame_times is None else self.frame_times
             return self._with_keys(segments, given[self._sources])
-        offsets = np.arange(len(segments)) - self.segment_bounds[segments]
-        ticks = self.timeline.first[segments] + offsets * self.timeline.step
+        ticks = self.timeline.first[segments] + self.row_place * self.timeline.step
         return self._with_keys(segments, self._times(self.timeline, ticks))
 
     @property
@@ -106,7 +123,7 @@ class Series:
 
     def describe_row(self, row: int) -> str:
         """A grid row in the caller's terms, such as "unit 'p1', day 3, time 2"."""
-        segment = int(np.searchsorted(self.segment_bounds, row, side="right")) - 1
+        segment = self.row_segment[row]
         parts = []
         if self.units is not None:
             parts.append(f"unit {shown(self.units[self.segment_unit[segment]])}")
@@ -114,7 +131,7 @@ class Series:
             parts.append(f"day {shown(self.segment_days[segment])}")
         if self.timeline is None:
             return ", ".join([*parts, row_name(self.frame_index, self._sources[row])])
-        tick = self.timeline.first[[segment]] + (row - self.segment_bounds[segment]) * self.timeline.step
+        tick = self.timeline.first[[segment]] + self.row_place[row] * self.timeline.step
         return ", ".join([*parts, f"time {shown(self.timeline.clock.labels(tick)[0])}"])
 
     def split_units(self) -> Iterator[tuple[Hashable, Series]]:
@@ -141,6 +158,8 @@ class Series:
                 None if self.frame_times is None else self.frame_times.take(sources),
                 timeline,
                 None if self.segment_days is None else self.segment_days[start:end],
+                self.groups,
+                None if self.row_group is None else self.row_group[bounds[0] : bounds[-1]],
             )
             yield label, part
 
@@ -156,9 +175,8 @@ class Series:
         """A model without lags needs no regular times, but its forecast continues them if there are any."""
         if self.frame_times is None or is_blank(times := self.frame_times[self._sources]).any():
             return None
-        lengths = np.diff(self.segment_bounds)
         try:
-            return lay_out(times, np.repeat(np.arange(len(lengths)), lengths), str).timeline
+            return lay_out(times, self.row_segment, str).timeline
         except DsemError:
             return None
 

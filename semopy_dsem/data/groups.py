@@ -1,0 +1,34 @@
+"""The group of each row: a set of units, rows of a cross-section, or a period of a series."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError
+from .keys import factorize, group_codes, refuse_missing
+from .messages import label_text
+from .series import Series
+
+
+def with_groups(series: Series, key: pd.Index) -> Series:
+    """`key` has an entry for each row of the caller's frame.
+
+    A time without a row, or whose row is empty, stays in the group of the time before it.
+    """
+    codes, labels = group_codes(key, "group")
+    is_placed = series.frame_rows >= 0
+    has_data = is_placed & ~np.isnan(series.values).all(axis=1)[series.frame_rows]
+    refuse_missing("group", key.name, np.flatnonzero(has_data & (codes < 0)), series.frame_index)
+    known = np.flatnonzero(is_placed & (codes >= 0))
+    if not len(known):
+        raise DataError("The data have only empty rows.")
+    by_appearance, appearing = factorize(pd.Index(codes[known]))
+    row_group = pd.Series(np.nan, index=range(len(series.values)))
+    row_group.iloc[series.frame_rows[known]] = by_appearance
+    if row_group.hasnans:
+        row_group = row_group.groupby(series.row_unit).ffill().groupby(series.row_unit).bfill().fillna(0)
+    groups = tuple(label_text(label) for label in labels[appearing])
+    return replace(series, groups=groups, row_group=row_group.to_numpy(dtype=np.intp))
