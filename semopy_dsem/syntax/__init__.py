@@ -2,6 +2,7 @@
 
 from .assembly import read_model
 from .cells import Cell, collect_cells, written_cells
+from .explicit import Design, explicit_model, is_multilevel, random_intercept, start_of
 from .expressions import (
     ONE,
     ZERO,
@@ -33,6 +34,7 @@ __all__ = [
     "Cell",
     "Command",
     "Comparison",
+    "Design",
     "Expression",
     "Level",
     "Modifier",
@@ -47,19 +49,23 @@ __all__ = [
     "collect_cells",
     "differentiate",
     "evaluate",
+    "explicit_model",
     "exponent_of",
     "irrational_parts",
+    "is_multilevel",
     "lagged_name",
     "multiply",
     "names_in",
     "negate",
     "power",
     "quote",
+    "random_intercept",
     "read_model",
     "read_statements",
     "require_small",
     "row_name",
     "set_modifiers",
+    "start_of",
     "substitute",
     "write_cell",
     "write_number",

@@ -80,6 +80,11 @@ class Row(NamedTuple):
     def is_variance(self) -> bool:
         return self.kind == "covariance" and self.left == self.right
 
+    def holds_at_start(self, replaced: set[str]) -> bool:
+        """Whether a row of every wave holds in the first ones too, where these variables have rows of their own."""
+        sides = {self.left, self.right} if self.kind == "covariance" else {self.left}
+        return not self.lag and replaced.isdisjoint(sides)
+
 
 class Parameter(NamedTuple):
     """A free parameter, named by its label or else by its row. A variance has `lower == 0` unless bounded."""
@@ -166,7 +171,7 @@ class Specification:
             cell = (row.kind, row.left, row.right, row.lag, row.is_cross_level)
             if row.wave is not None:
                 cells[cell] = row
-            elif not replaced or _holds_at_start(row, replaced):
+            elif not replaced or row.holds_at_start(replaced):
                 cells.setdefault(cell, row)
         roles = (self.between or Level())._asdict() if level == 2 else {}
         plain = replace(self, between=None, has_level_blocks=False, groups=(), has_waves=False, start_waves=0)
@@ -204,7 +209,3 @@ class Specification:
     def _all_but(self, excluded: tuple[str, ...]) -> tuple[str, ...]:
         lookup = set(excluded)
         return tuple(variable for variable in self.variables if variable not in lookup)
-
-
-def _holds_at_start(row: Row, replaced: set[str]) -> bool:
-    return not row.lag and row.left not in replaced and not (row.kind == "covariance" and row.right in replaced)

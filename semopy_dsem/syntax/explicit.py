@@ -1,0 +1,396 @@
+"""The explicit model: the text's rows, and those that the design of a study implies.
+
+A panel is `y[i, t] = u[i] + w[i, t]`. The level 1 part `w` follows the text, and the random intercepts `u` are the unit
+means. The rows added here keep the estimates right without assumptions that the text does not make:
+
+- The unit means covary freely.
+- The first waves have means and covariances of their own, and depend on traits and unit means (Bhargava and Sargan).
+- A source may respond to earlier outcomes, so it gets an equation. In a short panel each of its waves depends on all
+  earlier ones (Moral-Benito's likelihood); in a long one it follows an autoregression.
+
+Only the shape of the data decides the rows, and never its values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from fractions import Fraction
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+from .. import limits
+from ..errors import LimitError, ModelError, OptionError
+from .expressions import ONE, names_in
+from .specification import Kind, Level, Parameter, Row, Specification
+
+_KIND_OF_WAVE_OPTION = {"intercepts": "intercept", "variances": "covariance", "paths": "path"}
+
+# Unrestricted sources cost parameters by the square of the waves, and the bias that they remove falls with the waves.
+_UNRESTRICTED_WAVES = 20
+_UNRESTRICTED_PARAMETERS = 700
+_UNITS_PER_REGRESSOR = 4
+
+
+class Design(NamedTuple):
+    """What is known of a study before its values are. Counts are those of the smallest group, and None means many."""
+
+    is_panel: bool = False
+    waves: int | None = None  # of the longest unit or day
+    units: int | None = None
+    segments: int | None = None  # units, or their days
+    has_days: bool = False
+    intercepts: str = "random"
+    initial: str | None = None
+    by_wave: tuple[str, ...] = ()
+    feedback: bool = True
+    traits: tuple[str, ...] = ()  # level 1 sources that are constant within each unit
+    shared: tuple[str, ...] = ()  # level 1 sources that are the same for all units at any time
+    staggered: tuple[str, ...] = ()  # shared sources that differ between the units' first rows
+    incomplete: tuple[str, ...] = ()  # sources of either level with missing cells
+
+
+def has_unit_means(specification: Specification, design: Design) -> bool:
+    return specification.between is not None or (design.is_panel and design.intercepts == "random")
+
+
+def is_multilevel(specification: Specification, design: Design) -> bool:
+    """Whether the explicit model has unit means, groups or waves."""
+    has_waves = bool(design.by_wave) or design.initial == "free"
+    return has_waves or has_unit_means(specification, design) or bool(specification.groups)
+
+
+def start_of(specification: Specification, design: Design) -> str:
+    """The kind of start, with the default filled in."""
+    lagged = {row.right for row in specification.paths if row.lag}
+    if not lagged:
+        return "none"
+    if design.initial is not None:
+        return design.initial
+    is_study = bool(design.by_wave) or has_unit_means(specification, design)
+    return "conditional" if is_study or lagged.isdisjoint(specification.latent) else "stationary"
+
+
+def random_intercept(source: str) -> str:
+    """The level 2 variable in the equation of a source that the model uses uncentred."""
+    return f"intercept({source})"
+
+
+def explicit_model(specification: Specification, design: Design) -> Specification:
+    """The table of everything that the likelihood of this design estimates.
+
+    Start variables without rows in the start waves, as where there are too few units to estimate any, are given.
+    """
+    if not is_multilevel(specification, design):
+        return specification
+    if design.by_wave and design.waves is None:
+        raise OptionError("by_wave= needs the number of waves. Pass waves=, or a panel with unit= and time=.")
+    return _Expansion(specification, design).table()
+
+
+class _Expansion:
+    def __init__(self, specification: Specification, design: Design) -> None:
+        self.text, self.design = specification, design
+        self.start = start_of(specification, design)
+        self.is_random = has_unit_means(specification, design)
+        self.order = specification.max_lag
+        self.start_waves = self.order if self.start in ("conditional", "free") else 0
+        self.written_between = specification.between or Level()
+        self._assign_sources()
+        self._assign_start_variables()
+        self._assign_unit_means()
+        self._rows: dict[tuple[object, ...], Row] = {}
+        self._parameters = {parameter.name: parameter for parameter in specification.parameters}
+        self._group: str | None = None
+
+    def _assign_sources(self) -> None:
+        text, design, between = self.text, self.design, self.written_between
+        at_both_levels = set(text.sources).intersection(between.variables)
+        traits = [name for name in text.sources if name in design.traits and name not in at_both_levels]
+        shared = [name for name in text.sources if name in design.shared and name not in at_both_levels]
+        if not self.is_random:
+            traits = [name for name in traits if name not in design.incomplete]
+        varying = [name for name in text.sources if name not in traits and name not in shared]
+        self.sources_covary = _has_moments(text, 1, varying)
+        if self.sources_covary or (self.is_random and (self.order or not text.has_level_blocks)):
+            self.responsive = varying
+        else:
+            self.responsive = [name for name in varying if name in at_both_levels or name in design.incomplete]
+        self.missing_traits = [name for name in traits if name in design.incomplete]
+        self.known = [name for name in text.sources if name not in self.responsive and name not in self.missing_traits]
+
+        is_joint = _has_moments(text, 2, between.sources)
+        self.known_between = [
+            name
+            for name in between.sources
+            if not is_joint and name not in text.variables and name not in design.incomplete
+        ]
+        self.traits = [name for name in traits if name not in self.missing_traits]
+        self.person_level = [name for name in between.sources if name not in text.variables] + self.missing_traits
+
+    def _assign_start_variables(self) -> None:
+        text = self.text
+        within = [row for row in text.rows if row.level == 1]
+        paths = [row for row in within if row.kind == "path"]
+        lagging = {row.left for row in paths if row.lag}
+        unmeasured = {row.left for row in paths if row.right in text.latent}.union(text.latent)
+        exact = {row.left for row in within if row.is_variance and row.is_zero}
+        self.identities = exact - unmeasured
+        self.indicators = {row.left for row in paths if row.is_loading} - lagging
+        kept = self.indicators | (self.identities - lagging)
+        self.outcomes = [name for name in text.modelled if name not in kept]
+        self.random_walks = {name for name in lagging if _is_random_walk(name, paths, self.text.groups)}
+
+    def _assign_unit_means(self) -> None:
+        text, design = self.text, self.design
+        is_written = text.has_level_blocks
+        centred_sources = [name for name in self.responsive if name in self.written_between.variables]
+        self.is_unrestricted = bool(self.responsive) and not centred_sources and self._is_short_panel()
+        # A variable without a unit mean has nothing to absorb those of its causes, which must then stay uncentred.
+        meanless = (self.identities | self.random_walks).intersection(text.observed)
+        if is_written:
+            self.centred = [name for name in text.observed if name in self.written_between.variables]
+        elif self.is_random:
+            sources = [] if self.is_unrestricted or meanless else self.responsive
+            self.centred = [
+                name for name in text.observed if name in sources or (name in text.modelled and name not in meanless)
+            ]
+        else:
+            self.centred = []
+        needs_intercepts = self.is_random and not self.is_unrestricted and (self.order or not is_written)
+        self.uncentred = [name for name in self.responsive if name not in self.centred] if needs_intercepts else []
+        self.unit_means = [*self.centred, *map(random_intercept, self.uncentred)]
+        self.is_asked_for = bool(design.by_wave) or self.start == "free"
+
+    def _is_short_panel(self) -> bool:
+        design, waves = self.design, self.design.waves
+        if not self.is_random or self.start != "conditional" or design.has_days or self.sources_covary:
+            return False
+        if waves is None or waves > _UNRESTRICTED_WAVES or any(row.random for row in self.text.rows):
+            return False
+        regressors = waves * (len(self.responsive) + len(self.outcomes)) + len(self.traits) + len(self.person_level)
+        if len(self.responsive) * waves * regressors // 2 > _UNRESTRICTED_PARAMETERS:
+            return False
+        return design.units is None or design.units >= _UNITS_PER_REGRESSOR * regressors
+
+    def _has_start_rows(self) -> bool:
+        """Fewer starts than regressors would be fitted exactly."""
+        cells = self.start_waves * (len(self.responsive) + len(self.outcomes))
+        regressors = cells + len(self.traits) + len(self.person_level) + len(self.design.staggered)
+        return self.start == "free" or self.design.segments is None or self.design.segments >= regressors + 4
+
+    def table(self) -> Specification:
+        text = self.text
+        for row in self._text_rows():
+            self._rows[_place(row)] = row
+        for group in text.groups or (None,):
+            self._group = group
+            self._add_between()
+            self._add_sources()
+            for wave in range(1, min(self.start_waves, self.design.waves or self.start_waves) + 1):
+                if self._has_start_rows():
+                    self._add_start(wave)
+        rows = tuple(copy for row in self._rows.values() for copy in self._by_wave(row))
+        if len(rows) > limits.ROWS:
+            raise LimitError(f"With its waves the model has over {limits.ROWS:,} rows. Hold more of them constant.")
+        used = {name for row in rows for name in names_in(row.value)}
+        used.update(name for rule in (*text.derived, *text.inequalities) for name in names_in(rule.expression))
+        return replace(
+            text,
+            variables=tuple(name for name in text.variables if name not in self.missing_traits),
+            sources=tuple(self.known),
+            rows=rows,
+            parameters=tuple(parameter for name, parameter in self._parameters.items() if name in used),
+            between=self._between_level() if self.is_random else None,
+            has_waves=bool(self.start_waves or self.design.by_wave),
+            start_waves=self.start_waves,
+            start_variables=(*self.responsive, *self.outcomes) if self.start_waves else (),
+        )
+
+    def _between_level(self) -> Level:
+        written = self.written_between
+        variables = dict.fromkeys([*written.variables, *self.unit_means, *self.missing_traits])
+        latent = (*written.latent, *map(random_intercept, self.uncentred))
+        return Level(tuple(variables), latent, tuple(self.known_between), written.white_noise)
+
+    def _text_rows(self) -> Iterator[Row]:
+        """A source that is conditioned on has no moments, and a trait with missing cells moves to level 2."""
+        given = {*self.known, *self.missing_traits}
+        for row in self.text.rows:
+            sides = {row.left, row.right}
+            if row.level == 2:
+                yield row
+            elif row.kind == "path":
+                yield row._replace(is_cross_level=True) if row.right in self.missing_traits else row
+            elif row.kind == "intercept" or sides.isdisjoint(given):
+                yield row
+            elif row.is_written and not row.is_zero and not sides.issubset(self.text.sources):
+                name = min(sides & given)
+                raise ModelError(
+                    f"`{row.name}` cannot be estimated, because '{name}' is constant within each unit or the same "
+                    f"for all units. Write it as a cause instead: `{min(sides - given)} ~ {name}`."
+                )
+
+    def _add(
+        self,
+        kind: Kind,
+        left: str,
+        right: str = "1",
+        lag: int = 0,
+        *,
+        level: int = 1,
+        wave: int | None = None,
+        is_cross_level: bool = False,
+        is_shown: bool = False,
+        value: Fraction | None = None,
+    ) -> None:
+        """A free row, unless the text has that cell already."""
+        if kind == "covariance":
+            left, right = sorted((left, right))
+        row = Row(
+            kind,
+            left,
+            right,
+            lag,
+            "",
+            is_written=False,
+            level=level,
+            group=self._group,
+            wave=wave,
+            is_cross_level=is_cross_level,
+            is_implicit=not is_shown,
+        )
+        if _place(row) in self._rows:
+            return
+        self._rows[_place(row)] = row._replace(value=row.name if value is None else value)
+        if value is None:
+            self._parameters[row.name] = Parameter(row.name, lower=0.0) if row.is_variance else Parameter(row.name)
+
+    def _add_covariances(
+        self, names: Iterable[str], *, level: int = 1, wave: int | None = None, is_shown: bool = False
+    ) -> None:
+        for one, other in combinations_with_replacement(names, 2):
+            self._add("covariance", one, other, level=level, wave=wave, is_shown=is_shown)
+
+    def _add_between(self) -> None:
+        written = self.written_between
+        uncaused = [name for name in written.sources if name not in self.known_between] + self.missing_traits
+        self._add_covariances(uncaused, level=2)
+        for name in uncaused:
+            self._add("intercept", name, level=2)
+            for cause in self.known_between:
+                self._add("path", name, cause, level=2)
+        if not self.text.has_level_blocks:
+            is_shown = self.is_asked_for or self.text.between is not None
+            self._add_covariances(self.centred, level=2, is_shown=is_shown)
+        exact = {row.left for row in self.text.rows if row.level == 2 and row.is_variance and row.is_zero}
+        for name in map(random_intercept, self.uncentred):
+            for other in self.unit_means:
+                if other not in exact:
+                    self._add("covariance", name, other, level=2)
+
+    def _add_causes_from_the_unit(self, name: str, wave: int | None, with_means: bool, is_shown: bool = False) -> None:
+        for trait in self.traits:
+            self._add("path", name, trait, wave=wave, is_shown=is_shown)
+        for cause in (*self.person_level, *(self.unit_means if with_means else ())):
+            self._add("path", name, cause, wave=wave, is_cross_level=True)
+
+    def _add_source_disturbances(self, wave: int | None) -> None:
+        """A chain of regressions keeps the covariance regular where one source is all but a function of others."""
+        if self.sources_covary or not self.order:
+            self._add_covariances(self.responsive, wave=wave)
+            return
+        for place, name in enumerate(self.responsive):
+            self._add("covariance", name, name, wave=wave)
+            for earlier in self.responsive[:place]:
+                self._add("path", name, earlier, wave=wave)
+
+    def _add_sources(self) -> None:
+        if self.is_unrestricted:
+            for wave in range(self.start_waves + 1, (self.design.waves or 0) + 1):
+                self._add_unrestricted_wave(wave, self.responsive)
+            return
+        self._add_source_disturbances(None)
+        answered = self.outcomes if self.design.feedback else []
+        for name in self.responsive:
+            has_mean_between = self.text.has_level_blocks and name in self.centred
+            self._add("intercept", name, value=Fraction(0) if has_mean_between else None)
+            for cause in self.known:
+                self._add("path", name, cause)
+            if not has_mean_between and (self.order or not self.text.has_level_blocks):
+                self._add_causes_from_the_unit(name, None, with_means=False)
+            if name in self.uncentred:
+                self._add("path", name, random_intercept(name), is_cross_level=True, value=ONE)
+            for lag in range(1, self.order + 1):
+                for cause in (*self.responsive, *answered):
+                    self._add("path", name, cause, lag)
+
+    def _add_unrestricted_wave(self, wave: int, names: Sequence[str]) -> None:
+        """These variables depend on everything earlier. Without feedback, sources answer the start alone."""
+        self._add_source_disturbances(wave)
+        for name in names:
+            is_shown = self.is_asked_for and name not in self.responsive
+            if self._has_mean_at_start(name):
+                self._add("intercept", name, wave=wave, is_shown=is_shown)
+            with_means = self.start == "conditional" and not self._is_latent_walk(name)
+            self._add_causes_from_the_unit(name, wave, with_means, is_shown)
+            varying = [cause for cause in self.known if cause not in self.traits and cause not in self.design.shared]
+            for cause in (*varying, *(cause for cause in self.design.staggered if cause in self.known)):
+                self._add("path", name, cause, wave=wave)
+            for lag in range(1, wave):
+                answers = self.design.feedback or wave - lag <= self.start_waves
+                for cause in (*self.responsive, *(self.outcomes if answers else ())):
+                    self._add("path", name, cause, lag, wave=wave, is_shown=is_shown)
+
+    def _add_start(self, wave: int) -> None:
+        self._add_unrestricted_wave(wave, [*self.responsive, *self.outcomes])
+        self._add_covariances(self.outcomes, wave=wave, is_shown=self.is_asked_for)
+        for name in self.outcomes:
+            for source in self.responsive:
+                self._add("path", name, source, wave=wave)
+
+    def _is_latent_walk(self, name: str) -> bool:
+        return name in self.text.latent and name in self.random_walks
+
+    def _has_mean_at_start(self, name: str) -> bool:
+        """The intercepts of a latent variable's indicators take its place if they are free in each wave."""
+        if name not in self.text.latent:
+            return True
+        return not self._is_latent_walk(name) and "intercepts" not in self.design.by_wave
+
+    def _by_wave(self, row: Row) -> Iterator[Row]:
+        kinds = [_KIND_OF_WAVE_OPTION[option] for option in self.design.by_wave]
+        if row.kind not in kinds or row.level == 2 or row.wave or row.label or row.is_loading or row.random:
+            yield row
+            return
+        replaced = {*self.responsive, *self.outcomes}
+        waves = range(1 if row.holds_at_start(replaced) else self.start_waves + 1, (self.design.waves or 0) + 1)
+        # Beside a level 2 intercept, the waves' means are differences from the first one's.
+        is_contrast = row.kind == "intercept" and row.is_zero and not row.is_written and row.left in self.centred
+        if not waves or not (isinstance(row.value, str) or is_contrast):
+            yield row
+            return
+        shared = self._parameters[row.value] if isinstance(row.value, str) else Parameter(row.name)
+        for wave in waves:
+            if is_contrast and wave == waves[0]:
+                yield row._replace(wave=wave)
+                continue
+            name = f"{shared.name} [wave {wave}]"
+            self._parameters[name] = shared._replace(name=name)
+            yield row._replace(wave=wave, value=name)
+
+
+def _place(row: Row) -> tuple[object, ...]:
+    return row.kind, row.left, row.right, row.lag, row.level, row.group, row.wave, row.is_cross_level
+
+
+def _has_moments(specification: Specification, level: int, sources: Iterable[str]) -> bool:
+    names = set(sources)
+    rows = (row for row in specification.covariances if row.level == level and not row.is_zero)
+    return any(row.left in names or row.right in names for row in rows)
+
+
+def _is_random_walk(name: str, paths: Sequence[Row], groups: Sequence[str]) -> bool:
+    own = [row.value for row in paths if row.left == name == row.right]
+    fixed = [value for value in own if isinstance(value, Fraction)]
+    return len(fixed) == len(own) and sum(fixed) == max(len(groups), 1)
