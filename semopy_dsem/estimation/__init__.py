@@ -1,23 +1,22 @@
 """From a specification and a series to maximum likelihood estimates."""
 
 from ..options import FitOptions
-from .algebra import diagonal_scale, triangular_root
-from .coordinates import loose_intercepts
-from .design import observed_values, spans
-from .diagnostics import listing
-from .filtering import DIFFUSE_VARIANCE, predictions
 from .fit import Fit, Flags, is_determined
 from .fitting import fit_frame, fit_series
-from .independent import IndependentPoint
-from .likelihood import LOG_TWO_PI
+from .likelihood.fiml import FimlPoint as IndependentPoint
+from .likelihood.kalman_filter import DIFFUSE_VARIANCE, predictions
+from .likelihood.state_space import StateSpacePoint as SerialPoint
+from .linear_algebra import LOG_TWO_PI, diagonal_scale, triangular_root
+from .prepare.sample import observed_values, spans
+from .prepare.scaling import loose_intercepts
+from .prepare.sources import OWN, covarying_sources, moment_rows, pairwise_products, unit_means
+from .prepare.structure import depths, independent_columns, reachable, unit_root_variables
 from .problem import Problem
 from .refitting import fit_on_same_rows, refit_many, same_start
-from .serial import SerialPoint
 from .smoothing import FinalState, Smoother, fitted_point, one_step_predictions
-from .sources import OWN, covarying_sources, moment_rows, pairwise_products, unit_means
 from .standardising import standardised_estimates
-from .structure import depths, independent_columns, reachable, unit_root_variables
 from .table import estimate_columns, estimates_and_errors, row_function, row_names
+from .troubleshooting import listing
 from .units import fit_units
 
 __all__ = [

@@ -13,16 +13,15 @@ from ..identifiability import Verdicts
 from ..options import FitOptions
 from ..syntax import Specification, names_in
 from ..system import Floats, Layout, VectorFunction
-from .algebra import guarded
-from .closed_form import closed_form
-from .design import count
-from .diagnostics import concerns, failure, require_disturbances, undetermined
 from .fit import Fit, Flags, UnitEffects, is_determined
-from .independent import IndependentLikelihood
-from .inference import Uncertainty, sandwich, uncertainty
-from .maximise import Summit
+from .least_squares import closed_form
+from .likelihood.fiml import FimlLikelihood
+from .linear_algebra import guarded
+from .optimize import OptimizeResult, Uncertainty, maximise_from, sandwich, uncertainty
+from .prepare.sample import count
 from .problem import Conversion, Problem
-from .search import climb_from, search
+from .search import search
+from .troubleshooting import concerns, failure, require_disturbances, undetermined
 
 
 def fit_frame(verdicts: Verdicts, frame: pd.DataFrame, options: FitOptions) -> Fit:
@@ -39,12 +38,12 @@ def fit_series(
     with guarded():
         problem = Problem(verdicts.specification, series, options, rows)
         require_disturbances(problem)
-        summit, spread, is_surpassed = _maximum(problem, start)
+        optimum, spread, is_surpassed = _maximum(problem, start)
         if options.se in ("robust", "cluster"):
-            spread = spread._replace(covariance=sandwich(problem, summit.point, spread.covariance))
+            spread = spread._replace(covariance=_robust(problem, optimum, spread.covariance))
         variances = spread.covariance.diagonal().copy()
-        fit = _assemble(verdicts, problem, summit, spread)
-        warnings = list(concerns(problem, summit, variances, fit))
+        fit = _assemble(verdicts, problem, optimum, spread)
+        warnings = list(concerns(problem, optimum, variances, fit))
     if unforeseen := [name for name in fit.unidentified if name not in (*verdicts.unidentifiable, *verdicts.derived)]:
         if not options.allow_unidentified:
             raise UnidentifiedError(
@@ -59,31 +58,52 @@ def fit_series(
     return replace(fit, warnings=tuple(warnings))
 
 
-def _maximum(problem: Problem, start: Floats | None) -> tuple[Summit, Uncertainty, bool]:
+def _maximum(problem: Problem, start: Floats | None) -> tuple[OptimizeResult, Uncertainty, bool]:
     if solved := closed_form(problem):
         return *solved, False
-    summit, is_surpassed = search(problem, None if start is None else problem.internal(start, {}))
-    if summit is not None and not summit.is_maximum and problem.effects.size > 1:
-        summit = _with_pivoting(problem, summit)
-    if summit is None or not summit.is_maximum:
-        raise failure(problem, summit)
-    return summit, uncertainty(problem, summit), is_surpassed
+    optimum, is_surpassed = search(problem, None if start is None else problem.internal(start, {}))
+    if optimum is not None and not optimum.is_maximum and problem.effects.size > 1:
+        optimum = _with_pivoting(problem, optimum)
+    if optimum is None or not optimum.is_maximum:
+        raise failure(problem, optimum)
+    likelihood, expected = problem.likelihood, problem.options.se == "expected"
+    means = None if likelihood.has_analytic_information else problem.coordinates.loose_parameters
+    return optimum, uncertainty(likelihood, problem.restrictions, optimum, expected=expected, means=means), is_surpassed
 
 
-def _with_pivoting(problem: Problem, stuck: Summit) -> Summit:
+def _robust(problem: Problem, optimum: OptimizeResult, covariance: Floats) -> Floats:
+    scores = problem.own(optimum.point).row_scores()
+    if problem.options.se != "cluster" and not problem.design.random:
+        return sandwich(scores, covariance)
+    firsts = np.flatnonzero(np.diff(problem.design.row_unit, prepend=-1))
+    return len(firsts) / max(len(firsts) - 1, 1) * sandwich(np.add.reduceat(scores, firsts), covariance)
+
+
+def _with_pivoting(problem: Problem, stuck: OptimizeResult) -> OptimizeResult:
     """A small early pivot of the between-unit root makes a curved ridge, along which Newton steps only crawl."""
     own, internal = problem.effects, stuck.point.internal
     order = own.largest_first(internal)
     pivoted = Problem(problem.specification, problem.series, problem.options, problem.rows, effect_order=order)
-    found = climb_from(pivoted, pivoted.effects.with_coefficients(internal, own.coefficients(internal)))
+    found = maximise_from(
+        pivoted.likelihood,
+        pivoted.restrictions,
+        pivoted.effects.with_coefficients(internal, own.coefficients(internal)),
+    )
     if found is None:
         return stuck
     internal = found.point.internal
-    return climb_from(problem, own.with_coefficients(internal, pivoted.effects.coefficients(internal))) or stuck
+    return (
+        maximise_from(
+            problem.likelihood,
+            problem.restrictions,
+            own.with_coefficients(internal, pivoted.effects.coefficients(internal)),
+        )
+        or stuck
+    )
 
 
-def _assemble(verdicts: Verdicts, problem: Problem, summit: Summit, spread: Uncertainty) -> Fit:
-    specification, design, internal = problem.specification, problem.design, summit.point.internal
+def _assemble(verdicts: Verdicts, problem: Problem, optimum: OptimizeResult, spread: Uncertainty) -> Fit:
+    specification, design, internal = problem.specification, problem.design, optimum.point.internal
     theta = problem.theta(internal)
     change = Conversion(problem, internal)
     covariance, flat, scales = (
@@ -116,7 +136,7 @@ def _assemble(verdicts: Verdicts, problem: Problem, summit: Summit, spread: Unce
         flat_directions=flat,
         parameter_scales=scales,
         unidentified=_unidentified(verdicts, theta, flat, scales),
-        loglik=summit.point.loglik(),
+        loglik=problem.own(optimum.point).loglik(),
         free_parameters=own
         + len(problem.effects.parameters)
         - max(rank, verdicts.missing_restrictions - len(problem.normalised)),
@@ -127,7 +147,7 @@ def _assemble(verdicts: Verdicts, problem: Problem, summit: Summit, spread: Unce
         unit_effects=_unit_effects(problem, internal, spread) if design.random else None,
         nuisance=dict(zip(problem.names[own:], internal[own:].tolist(), strict=True)),
         normalised=tuple(row.name for row in specification.intercepts if row.value in problem.normalised),
-        is_complete=isinstance(likelihood, IndependentLikelihood)
+        is_complete=isinstance(likelihood, FimlLikelihood)
         and not specification.latent
         and (design.known.all() or bool(design.known[design.rows][:, _modelled_slots(specification)].all()))
         and (likelihood.sources is None or bool(design.known[design.rows].all())),

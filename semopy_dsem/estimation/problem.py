@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
+from typing import cast
 
 import numpy as np
 
@@ -12,21 +13,21 @@ from ..data import Series
 from ..options import FitOptions
 from ..syntax import Specification, substitute
 from ..system import Floats, Integers
-from .coordinates import Coordinates, loose_intercepts
-from .design import Design, observed_columns, observed_values, plan, spans
-from .effects import Effects
-from .equations import Equations
 from .fit import Flags
-from .identities import resolve_identities
-from .independent import IndependentLikelihood
-from .maximise import Restrictions
-from .overlap import unbridged_rows
-from .runs import Runs
-from .serial import SerialLikelihood
-from .sources import model_sources, moment_rows, sample_moments, unit_means
-from .starts import Starts
-from .structure import generic_system, independent_columns, unit_root_variables
-from .windows import Windows
+from .likelihood.fiml import FimlLikelihood, FimlPoint
+from .likelihood.state_layout import StateLayout
+from .likelihood.state_space import StateSpaceLikelihood, StateSpacePoint
+from .likelihood.windows import Windows
+from .optimize import Constraints, Point
+from .prepare.effects import Effects
+from .prepare.equations import Equations
+from .prepare.identities import resolve_identities
+from .prepare.overlap import unbridged_rows
+from .prepare.sample import Sample, observed_columns, observed_values, plan, spans
+from .prepare.scaling import Scaling, loose_intercepts
+from .prepare.sources import model_sources, moment_rows, sample_moments, unit_means
+from .prepare.starting_values import StartingValues
+from .prepare.structure import generic_system, independent_columns, unit_root_variables
 
 _UNITS_PER_COVARIATE = 30
 
@@ -63,30 +64,32 @@ class Problem:
 
         anchored = specification.modelled if design.initial in ("stationary", "zero") else ()
         rooted = unit_root_variables(specification) if anchored else ()
-        self.coordinates = Coordinates(working, sources.values, tuple(name for name in anchored if name not in rooted))
+        self.coordinates = Scaling(working, sources.values, tuple(name for name in anchored if name not in rooted))
         source_equations = Equations(self.coordinates, sources.names) if sources.names else None
         is_apart = is_serial and not sources.is_joint
         self.main = Equations(self.coordinates, specification.modelled if is_apart else working.modelled)
         self.effects = self._effects(effect_order)
         self.names = [*(parameter.name for parameter in working.parameters), *self.effects.parameters]
-        self.restrictions = Restrictions(working, len(self.names))
+        self.restrictions = Constraints(working, len(self.names))
         self.free = np.array([i for i, p in enumerate(specification.parameters) if p.name not in self.pinned], np.intp)
 
-        self.likelihood: IndependentLikelihood | SerialLikelihood
+        self.likelihood: FimlLikelihood | StateSpaceLikelihood
         if is_serial:
             sets = [self.main, source_equations] if is_apart and source_equations else [self.main]
-            self.starts = Starts(sets, sources.values, design, self.effects, None)
-            runs = Runs(self.main, source_equations, sources, design, self.redundant, self.effects, self.starts.typical)
-            self.likelihood = SerialLikelihood(runs)
+            self.starts = StartingValues(sets, sources.values, design, self.effects, None)
+            runs = StateLayout(
+                self.main, source_equations, sources, design, self.redundant, self.effects, self.starts.typical
+            )
+            self.likelihood = StateSpaceLikelihood(runs)
         else:
             marginal = None
             if source_equations:
                 given = Windows(source_equations, sources.values, None, design.rows)
-                marginal = IndependentLikelihood(source_equations, given, None)
+                marginal = FimlLikelihood(source_equations, given, None)
             windows = Windows(self.main, sources.values, self.redundant, design.rows)
-            self.likelihood = likelihood = IndependentLikelihood(self.main, windows, marginal)
+            self.likelihood = likelihood = FimlLikelihood(self.main, windows, marginal)
             root = likelihood.batches[0].roots[0] if likelihood.is_complete else None
-            self.starts = Starts([self.main], sources.values, design, self.effects, root)
+            self.starts = StartingValues([self.main], sources.values, design, self.effects, root)
             if not likelihood.is_complete:
                 likelihood.variance_floor = 0.1 * self.starts.typical[self.main.variables]
 
@@ -130,6 +133,11 @@ class Problem:
         opens = np.diff(np.searchsorted(self.series.segment_bounds, rows, side="right"), prepend=0) > 0
         edges = np.column_stack([column[rows[opens]], column[rows[np.roll(opens, -1)]]])
         return unit_means(edges, self._grid_unit[rows[opens]], int(self._grid_unit[-1]) + 1).T
+
+    @staticmethod
+    def own(point: Point) -> FimlPoint | StateSpacePoint:
+        """A point that the optimiser hands back is one of this likelihood's."""
+        return cast("FimlPoint | StateSpacePoint", point)
 
     def theta(self, internal: Floats) -> Floats:
         theta = np.array([self.pinned.get(parameter.name, 0.0) for parameter in self.specification.parameters])
@@ -193,7 +201,7 @@ class Conversion:
         return self._with_pinned(sizes)
 
 
-def _is_serial(specification: Specification, design: Design) -> bool:
+def _is_serial(specification: Specification, design: Sample) -> bool:
     if design.random or design.initial in ("stationary", "zero"):
         return True
     if any(row.lag and row.right in specification.latent for row in specification.paths):
@@ -223,7 +231,7 @@ def _pin(specification: Specification, values: Mapping[str, float]) -> Specifica
     )
 
 
-def _absorbed_intercepts(specification: Specification, design: Design) -> tuple[str, ...]:
+def _absorbed_intercepts(specification: Specification, design: Sample) -> tuple[str, ...]:
     """A diffuse level can stand in for an intercept. The marker's is then set to zero, as its loading is set to one."""
     if set(design.diffuse).isdisjoint(specification.latent):
         return ()

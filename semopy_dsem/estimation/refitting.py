@@ -11,15 +11,15 @@ from ..identifiability import Verdicts
 from ..options import FitOptions
 from ..syntax import Specification
 from ..system import Floats
-from .algebra import guarded
-from .closed_form import least_squares, regression_groups
 from .fit import Fit, Flags
 from .fitting import fit_series
-from .independent import IndependentLikelihood
-from .maximise import Climber
+from .least_squares import least_squares, regression_groups
+from .likelihood.fiml import FimlLikelihood
+from .likelihood.windows import Windows
+from .linear_algebra import guarded
+from .optimize import NewtonOptimizer
 from .problem import Problem
 from .search import search
-from .windows import Windows
 
 _BATCH_CELLS = 1_000_000
 
@@ -62,14 +62,14 @@ def refit_many(fit: Fit, draws: Floats) -> Floats:
 
 
 def _climb(fit: Fit, problem: Problem, internal: Floats, values: Floats, slots: list[int]) -> Floats | float:
-    if isinstance(problem.likelihood, IndependentLikelihood):
+    if isinstance(problem.likelihood, FimlLikelihood):
         windows = Windows(problem.main, values[:, slots], problem.redundant, problem.design.rows)
-        likelihood = IndependentLikelihood(problem.main, windows, None)
+        likelihood = FimlLikelihood(problem.main, windows, None)
         if point := likelihood.at(internal):
-            climber = Climber(likelihood, problem.restrictions, point)
-            climber.approach()
-            if (summit := climber.finish()).is_maximum:
-                return problem.theta(summit.point.internal)
+            optimizer = NewtonOptimizer(likelihood, problem.restrictions, point)
+            optimizer.approach()
+            if (optimum := optimizer.finish()).is_maximum:
+                return problem.theta(optimum.point.internal)
     anew = Problem(fit.specification, replace(fit.series, values=values), fit.options, fit.rows)
-    best = search(anew, anew.internal(fit.theta, fit.nuisance)).summit
+    best = search(anew, anew.internal(fit.theta, fit.nuisance)).optimum
     return anew.theta(best.point.internal) if best and best.is_maximum else np.nan

@@ -13,13 +13,13 @@ import numpy as np
 
 from ..errors import ConvergenceError
 from ..system import Floats, Integers
-from .algebra import guarded
-from .design import observed_values
-from .filtering import DIFFUSE_VARIANCE, predictions
 from .fit import Fit
-from .independent import IndependentPoint
+from .likelihood.fiml import FimlPoint
+from .likelihood.kalman_filter import DIFFUSE_VARIANCE, predictions
+from .likelihood.state_space import StateSpacePoint
+from .linear_algebra import guarded
+from .prepare.sample import observed_values
 from .problem import Problem
-from .serial import SerialPoint
 
 
 class FinalState(NamedTuple):
@@ -34,7 +34,7 @@ class FinalState(NamedTuple):
     covariance: Floats  # (segments, entries, entries)
 
 
-def fitted_point(fit: Fit, problem: Problem) -> IndependentPoint | SerialPoint:
+def fitted_point(fit: Fit, problem: Problem) -> FimlPoint | StateSpacePoint:
     point = problem.likelihood.at(problem.internal(fit.theta, fit.nuisance))
     if point is None:
         raise ConvergenceError("At the estimates, the rows left out of the fit have no density. Fit with missing='ml'.")
@@ -49,7 +49,7 @@ def one_step_predictions(fit: Fit) -> Floats:
     with guarded():
         problem = Problem(fit.specification, fit.series, fit.options, fit.rows)
         point, main, coordinates = fitted_point(fit, problem), problem.main, problem.coordinates
-        if isinstance(point, IndependentPoint):
+        if isinstance(point, FimlPoint):
             means = point.means_given(np.isin(main.names, fit.specification.sources))
         else:
             means = np.full((len(problem.design.rows), main.size), np.nan)
@@ -74,7 +74,7 @@ class Smoother:
             options = replace(fit.options, missing="ml", se="observed")
             self._problem = problem = Problem(fit.specification, fit.series, options, whole=True)
             point = fitted_point(fit, problem)
-        assert isinstance(point, SerialPoint)
+        assert isinstance(point, StateSpacePoint)
         self._runs, self._integral = point.runs, point.integral
         self._coefficients = problem.effects.coefficients(point.internal)
         self._scale = problem.coordinates.scale

@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ..system import Floats
-from .design import observed_values
 from .fit import Fit
+from .prepare.sample import observed_values
+from .prepare.sources import pairwise_products
 from .smoothing import Smoother
-from .sources import pairwise_products
 
 
 def standardised_estimates(fit: Fit, estimates: Floats) -> Floats:

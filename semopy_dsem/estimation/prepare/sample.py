@@ -7,18 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
-from ..data import Series
-from ..errors import DataError, OptionError
-from ..options import FitOptions
-from ..syntax import Specification
-from ..system import Floats, Integers
-from .fit import Counts, Flags
-from .recurrences import fill_exact_sources
+from ...data import Series
+from ...errors import DataError, OptionError
+from ...options import FitOptions
+from ...syntax import Specification
+from ...system import Floats, Integers
+from ..fit import Counts, Flags
+from .deterministic import fill_exact_sources
 from .structure import depths, unit_root_variables
 
 
 @dataclass(frozen=True, eq=False)
-class Design:
+class Sample:
     """Run k has equations for grid rows `begin[k]:end[k]`, and conditions on the `lead` rows before them."""
 
     values: Floats  # (grid rows, specification.observed)
@@ -70,7 +70,7 @@ def observed_columns(specification: Specification) -> list[tuple[int, int]]:
 
 def plan(
     specification: Specification, series: Series, values: Floats, options: FitOptions, rows: Flags | None, whole: bool
-) -> Design:
+) -> Sample:
     """`rows`, if given, are the only grid rows that may contribute. `whole` keeps empty rows too, for smoothing."""
     known = ~np.isnan(values)
     depth = depths(specification.paths)
@@ -108,7 +108,7 @@ def plan(
     diffuse = unit_root_variables(specification) if has_latent_lags or initial in ("stationary", "zero") else ()
     if initial in ("conditional", "zero"):
         diffuse = tuple(name for name in diffuse if (name in specification.latent) == (initial == "conditional"))
-    return Design(values, known, initial, diffuse, random, not depth, lead, begin, end, unit, keep)
+    return Sample(values, known, initial, diffuse, random, not depth, lead, begin, end, unit, keep)
 
 
 def _trimmed(
@@ -159,7 +159,7 @@ def _nothing_left(specification: Specification, known: Flags, options: FitOption
     )
 
 
-def count(specification: Specification, series: Series, design: Design, used: Flags) -> Counts:
+def count(specification: Specification, series: Series, design: Sample, used: Flags) -> Counts:
     conditioned = np.zeros_like(used)
     conditioned[spans(design.begin - design.lead, design.begin)] = True
     given = int((conditioned & ~used).sum())

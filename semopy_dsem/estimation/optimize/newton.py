@@ -9,116 +9,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..syntax import Specification
-from ..system import Floats, Integers, VectorFunction
-from .algebra import Factor, is_positive_definite, regularised
-from .likelihood import Likelihood, Point
+from ...system import Floats, Integers
+from ..linear_algebra import Factor, is_positive_definite, regularised
+from .constraints import Constraints
+from .progress import report_step
+from .protocol import Likelihood, Point
 
 _LEAST_DAMPING = 1e-9
 _CONVERGED = 1e-11  # squared distance to the maximum, in standard errors
 _NEARLY = 1e-6
 
 
-class Restrictions:
-    """Bounds and inequalities, as functions of the internal parameters that may not be negative."""
-
-    def __init__(self, specification: Specification, size: int) -> None:
-        self.lower, self.upper = np.full(size, -np.inf), np.full(size, np.inf)
-        self._own = len(specification.parameters)
-        self.lower[: self._own] = [parameter.lower for parameter in specification.parameters]
-        self.upper[: self._own] = [parameter.upper for parameter in specification.parameters]
-        self.texts = [rule.text for rule in specification.inequalities]
-        self._rules = VectorFunction([rule.expression for rule in specification.inequalities], specification)
-        self.size = size
-
-    def slack(self, internal: Floats) -> Floats:
-        return np.concatenate(
-            [internal - self.lower, self.upper - internal, self._rules(internal[: self._own]) if self.texts else []]
-        )
-
-    def normals(self, internal: Floats, which: Integers) -> Floats:
-        normals, is_bound = np.zeros((len(which), self.size)), which < 2 * self.size
-        normals[is_bound, which[is_bound] % self.size] = np.where(which[is_bound] < self.size, 1.0, -1.0)
-        if not is_bound.all():
-            normals[~is_bound, : self._own] = self._rules.jacobian(internal[: self._own])[
-                which[~is_bound] - 2 * self.size
-            ]
-        return normals
-
-    def curvature(self, internal: Floats, which: Integers, multipliers: Floats) -> Floats:
-        weights, matrix = np.zeros(2 * self.size + len(self.texts)), np.zeros((self.size, self.size))
-        weights[which] = multipliers
-        if weights[2 * self.size :].any():
-            matrix[: self._own, : self._own] = self._rules.curvature(internal[: self._own], weights[2 * self.size :])
-        return matrix
-
-    def step(self, internal: Floats, factor: Factor, pull: Floats) -> tuple[Floats, Integers, Floats]:
-        """The best step of a quadratic model within the linearised restrictions, those that bind, and how hard."""
-        free = step = factor.solve(pull)
-        slack, which, multipliers = self.slack(internal), np.zeros(0, dtype=np.intp), np.zeros(0)
-        while True:
-            ruled = self._rules.jacobian(internal[: self._own]) @ step[: self._own] if self.texts else step[:0]
-            is_broken = slack + np.concatenate([step, -step, ruled]) < 0
-            is_broken[which] = False
-            broken = np.flatnonzero(is_broken)
-            if not len(broken):
-                return step, which[multipliers > 0], multipliers[multipliers > 0]
-            which = np.concatenate([which, broken])
-            normals = self.normals(internal, which)
-            moves = factor.solve(normals.T)
-            lengths = np.sqrt(np.maximum(np.einsum("ij,ji->i", normals, moves), 1e-300))
-            root = np.linalg.cholesky(normals @ moves / np.outer(lengths, lengths) + 1e-12 * np.eye(len(which)))
-            target = np.linalg.solve(root, -(slack[which] + normals @ free) / lengths)
-            multipliers = _nonnegative_solution(root.T, target) / lengths
-            step = free + moves @ multipliers
-
-    def snap(self, internal: Floats, which: Integers) -> Floats:
-        """Put the parameters whose bounds are listed exactly on them."""
-        if len(which):
-            bounds = which[which < 2 * self.size]
-            internal[bounds % self.size] = np.concatenate([self.lower, self.upper])[bounds]
-        return internal
-
-    def restore(self, internal: Floats, factor: Factor | None) -> Floats | None:
-        """A point that obeys every restriction, and is near by the measure of `factor`. Bounds need none."""
-        for _ in range(30):
-            internal = np.clip(internal, self.lower, self.upper)
-            if not self.texts or factor is None:
-                return internal
-            values, slopes = self._rules(internal[: self._own]), self._rules.jacobian(internal[: self._own])
-            if not (np.isfinite(values).all() and np.isfinite(slopes).all()):
-                return None
-            if (values >= -1e-13 * (np.abs(slopes) @ np.abs(internal[: self._own]))).all():
-                return internal
-            internal = internal + self.step(internal, factor, np.zeros(self.size))[0]
-        return None
-
-
-def _nonnegative_solution(matrix: Floats, target: Floats) -> Floats:
-    solution = np.asarray(np.linalg.solve(matrix, target), dtype=np.float64)
-    if (solution >= 0).all():
-        return solution
-    if not np.isfinite(solution).all():
-        raise np.linalg.LinAlgError
-    from scipy.optimize import nnls
-
-    try:
-        return np.asarray(nnls(matrix, target, maxiter=100 * len(target))[0])
-    except RuntimeError:
-        raise np.linalg.LinAlgError from None
-
-
-class Summit(NamedTuple):
+class OptimizeResult(NamedTuple):
     point: Point
     is_maximum: bool
-    binding: Integers  # the restrictions that hold it back, as places in Restrictions.slack
+    binding: Integers  # the constraints that hold it back, as places in Constraints.slack
     information: Floats  # observed, with the curvature of binding inequalities, if `is_maximum`
     metric: Floats
 
 
-class Climber:
-    def __init__(self, likelihood: Likelihood, restrictions: Restrictions, point: Point) -> None:
-        self.likelihood, self.restrictions, self.point = likelihood, restrictions, point
+class NewtonOptimizer:
+    def __init__(self, likelihood: Likelihood, constraints: Constraints, point: Point) -> None:
+        self.likelihood, self.constraints, self.point = likelihood, constraints, point
         self.metric, self._measured = regularised(point.metric()), point
         self.binding, self.multipliers = np.zeros(0, dtype=np.intp), np.zeros(0)
         self.damping, self.distance = _LEAST_DAMPING, np.inf
@@ -163,7 +75,7 @@ class Climber:
                 change += (1 - 0.8 * bend / (bend - seen)) * (image - change)
             curvature += np.outer(change, change / (step @ change)) - np.outer(image, image / bend)
 
-    def finish(self) -> Summit:
+    def finish(self) -> OptimizeResult:
         """Newton steps, until both the slope and the curvature show a maximum."""
         information, is_cheap, is_settled = self.metric, self.likelihood.has_cheap_information, False
         for _ in range(200 if is_cheap else 30):
@@ -171,8 +83,8 @@ class Climber:
             information = self.point.observed_information()
             if not np.isfinite(information).all():
                 break
-            if self.restrictions.texts:
-                information -= self.restrictions.curvature(self.point.internal, self.binding, self.multipliers)
+            if self.constraints.texts:
+                information -= self.constraints.curvature(self.point.internal, self.binding, self.multipliers)
             self.damping = max(self.damping / 100, _LEAST_DAMPING)
             has_moved = self._advance(information, _CONVERGED)
             is_sharp = self.distance < 1e-4 and is_positive_definite(self._stiffened(information) - 1e-3 * self.metric)
@@ -190,8 +102,8 @@ class Climber:
                 self._advance(information + 1e-5 * self.metric, 0.0)
                 is_settled = True
                 continue
-            return Summit(self.point, self.distance < _NEARLY, self._resting()[0], information, self.metric)
-        return Summit(self.point, False, self.binding, information, self.metric)
+            return OptimizeResult(self.point, self.distance < _NEARLY, self._resting()[0], information, self.metric)
+        return OptimizeResult(self.point, False, self.binding, information, self.metric)
 
     def _polish(self, information: Floats) -> bool:
         """So near a sharp maximum a costly information matrix hardly changes, and can be used again."""
@@ -201,28 +113,29 @@ class Climber:
         return self.distance < _CONVERGED and self.damping < 1e-6
 
     def _resting(self) -> tuple[Integers, Floats]:
-        """The restrictions that the point presses against, and their normals, of length 1 in the metric."""
+        """The constraints that the point presses against, and their normals, of length 1 in the metric."""
         if not len(self.binding):
             return self.binding, np.zeros((0, 0))
-        normals = self.restrictions.normals(self.point.internal, self.binding)
+        normals = self.constraints.normals(self.point.internal, self.binding)
         reach = np.sqrt(np.einsum("ij,ji->i", normals, Factor(self.metric).solve(normals.T)))
-        resting = self.restrictions.slack(self.point.internal)[self.binding] < 1e-6 * reach
+        resting = self.constraints.slack(self.point.internal)[self.binding] < 1e-6 * reach
         resting &= self.multipliers * reach > 1e-5
         return self.binding[resting], normals[resting] / reach[resting, None]
 
     def _stiffened(self, curvature: Floats) -> Floats:
-        """Curvature across such a restriction is irrelevant, and may be negative."""
+        """Curvature across such a constraint is irrelevant, and may be negative."""
         normals = self._resting()[1]
         return curvature + 1e3 * normals.T @ normals if len(normals) else curvature
 
     def _advance(self, curvature: Floats, tolerance: float) -> bool:
         """Take one step uphill, unless the maximum is within `tolerance` or no step helps."""
-        point, restrictions, curvature = self.point, self.restrictions, self._stiffened(curvature)
+        point, constraints, curvature = self.point, self.constraints, self._stiffened(curvature)
         self.distance, has_relaxed = np.inf, False
+        report_step()
         while self.damping < 1e12:
             try:
                 factor = Factor(curvature + self.damping * self.metric)
-                step, self.binding, self.multipliers = restrictions.step(point.internal, factor, point.score)
+                step, self.binding, self.multipliers = constraints.step(point.internal, factor, point.score)
             except np.linalg.LinAlgError:
                 self.damping, has_relaxed = self.damping * 10, True
                 continue
@@ -236,7 +149,7 @@ class Climber:
                 return False
             for share in (1.0, 0.4, 0.1):
                 target = point.internal + share * step
-                if self._try(restrictions.snap(target, self.binding) if share == 1 else target, factor, share * gain):
+                if self._try(constraints.snap(target, self.binding) if share == 1 else target, factor, share * gain):
                     self.damping = max(self.damping / 10 if share == 1 else self.damping * 3, _LEAST_DAMPING)
                     return True
             self.damping, has_relaxed = max(self.damping * 10, 1e-3), True
@@ -244,7 +157,7 @@ class Climber:
         return False
 
     def _try(self, internal: Floats, factor: Factor, gain: float) -> bool:
-        feasible = self.restrictions.restore(internal, factor)
+        feasible = self.constraints.restore(internal, factor)
         trial = None if feasible is None else self.likelihood.at(feasible)
         rounding = 1e-11 * (100 + abs(self.point.value)) if gain < 1e-4 else 0.0
         if (
@@ -267,6 +180,6 @@ class Climber:
         origin = self.point.internal
         if any(self._try(origin + size * directions[:, 0], factor, 1e-3) for size in (3, -3, 1, -1, 0.2, -0.2)):
             return True
-        if bends[0] < -1e-2 and (self.restrictions.slack(origin) > 0).all():
+        if bends[0] < -1e-2 and (self.constraints.slack(origin) > 0).all():
             self.distance = np.inf
         return False

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..system import Floats, Integers
-from .fit import Flags
+from ...system import Floats, Integers
+from ..fit import Flags
 
 _LONGEST_SEASON = 366
 _EXACT = 1e-9

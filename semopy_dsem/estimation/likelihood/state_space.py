@@ -7,57 +7,56 @@ from functools import cached_property
 
 import numpy as np
 
-from ..system import Floats
-from .algebra import Factor, is_positive_definite, regularised, semidefinite
-from .filtering import innovation_information, row_logliks
-from .integral import Law
-from .runs import Runs
+from ...system import Floats
+from ..linear_algebra import Factor, regularised, semidefinite
+from ..optimize import DIFFERENCE_STEP, information_by_differences
+from .kalman_filter import innovation_information, row_logliks
+from .precision import Density
+from .state_layout import StateLayout
 
-_STEP = 1e-4  # in standard errors of complete data
 
+class StateSpaceLikelihood:
+    has_cheap_information = has_analytic_information = False
 
-class SerialLikelihood:
-    has_cheap_information = False
-
-    def __init__(self, runs: Runs) -> None:
+    def __init__(self, runs: StateLayout) -> None:
         self.runs, self.rows, main = runs, len(runs.rows), runs.main
         coordinates = main.coordinates
         self._anchored = np.flatnonzero(np.isin(main.variables, coordinates.loose[coordinates.is_anchored]))
         self._lag_sums = np.equal.outer(main.column_variable, main.variables[self._anchored]).astype(np.float64)
 
-    def at(self, internal: Floats) -> SerialPoint | None:
+    def at(self, internal: Floats) -> StateSpacePoint | None:
         try:
-            point = SerialPoint(self, internal)
+            point = StateSpacePoint(self, internal)
         except np.linalg.LinAlgError:
             return None
         return point if np.isfinite(point.value) else None
 
-    def laws(self, internal: Floats) -> tuple[list[Law], Callable[[list[Law]], Floats]]:
+    def laws(self, internal: Floats) -> tuple[list[Density], Callable[[list[Density]], Floats]]:
         """The law of each block, and the map from gradients in them to the score."""
         runs, main, anchored = self.runs, self.runs.main, self._anchored
         own, coefficients = internal[: main.parameters], runs.effects.coefficients(internal)
         weights, omega = main.matrices(own)
         means, totals = weights[anchored, -1], weights[anchored] @ self._lag_sums
         weights[anchored, -1] = totals @ means
-        plain, presample_gradient = [Law(weights, omega)], None
+        plain, presample_gradient = [Density(weights, omega)], None
         if runs.presample:
             law, presample_gradient = runs.presample.law(weights, omega)
             plain.append(law)
         if runs.source_equations:
-            plain.append(Law(*runs.source_equations.matrices(own)))
+            plain.append(Density(*runs.source_equations.matrices(own)))
         plain += runs.priors
         loadings = [-law.weights @ selection for law, selection in zip(plain, runs.selections, strict=True)]
         laws = [
-            Law(np.hstack([law.weights, loading @ coefficients]), law.omega)
+            Density(np.hstack([law.weights, loading @ coefficients]), law.omega)
             for law, loading in zip(plain, loadings, strict=True)
         ]
 
-        def score(gradients: list[Law]) -> Floats:
+        def score(gradients: list[Density]) -> Floats:
             by_coefficients, inner = np.zeros_like(coefficients), []
             for (by_weights, by_omega), loading, selection in zip(gradients, loadings, runs.selections, strict=True):
                 by_columns, by_effects = by_weights[:, : len(selection)], by_weights[:, len(selection) :]
                 by_coefficients += loading.T @ by_effects
-                inner.append(Law(by_columns - by_effects @ coefficients.T @ selection.T, by_omega))
+                inner.append(Density(by_columns - by_effects @ coefficients.T @ selection.T, by_omega))
             by_weights, by_omega = inner.pop(0)
             if presample_gradient:
                 through = presample_gradient(inner.pop(0))
@@ -73,8 +72,8 @@ class SerialLikelihood:
         return laws, score
 
 
-class SerialPoint:
-    def __init__(self, likelihood: SerialLikelihood, internal: Floats) -> None:
+class StateSpacePoint:
+    def __init__(self, likelihood: StateSpaceLikelihood, internal: Floats) -> None:
         self.likelihood, self.runs, self.internal = likelihood, likelihood.runs, internal
         self.laws, self._score = likelihood.laws(internal)
         self.integral = self.runs.grid.integrate(self.laws)
@@ -100,32 +99,14 @@ class SerialPoint:
         return metric
 
     def observed_information(self) -> Floats:
-        """Differences of the analytic score. One side suffices unless a direction is nearly flat."""
-        metric = regularised(self.metric())
-        directions = Factor(metric).unit_directions()
-        ahead = self._score_changes(directions, _STEP)
-        bends = -directions.T @ ahead
-        if not is_positive_definite(np.nan_to_num(bends + bends.T, nan=-1.0) / 2 - 1e-3 * np.eye(len(bends))):
-            behind = self._score_changes(directions, -_STEP)
-            bends = -directions.T @ np.where(
-                np.isnan(ahead), behind, np.where(np.isnan(behind), ahead, (ahead + behind) / 2)
-            )
-        back = metric @ directions
-        return np.asarray(back @ ((bends + bends.T) / 2) @ back.T)
+        return information_by_differences(self.likelihood, self)
 
-    def _score_changes(self, directions: Floats, step: float) -> Floats:
-        changes = np.full(directions.shape, np.nan)
-        for j, direction in enumerate(directions.T):
-            if point := self.likelihood.at(self.internal + step * direction):
-                changes[:, j] = (point.score - self.score) / step
-        return changes
-
-    def _nearby_laws(self) -> tuple[list[list[Law]], Floats]:
+    def _nearby_laws(self) -> tuple[list[list[Density]], Floats]:
         """The laws here and a step along each direction, and the map from those differences to derivatives."""
         metric = regularised(self.metric())
         directions = Factor(metric).unit_directions()
-        nearby = [self.likelihood.laws(self.internal + _STEP * direction)[0] for direction in directions.T]
-        return [self.laws, *nearby], metric @ directions / _STEP
+        nearby = [self.likelihood.laws(self.internal + DIFFERENCE_STEP * direction)[0] for direction in directions.T]
+        return [self.laws, *nearby], metric @ directions / DIFFERENCE_STEP
 
     def expected_information(self) -> Floats:
         laws, back = self._nearby_laws()
@@ -142,10 +123,10 @@ class SerialPoint:
         if given := runs.given_grid(self.integral):
             laws = self.laws[-len(given.blocks) :]
             if runs.joint_sources:
-                laws = [Law(*runs.joint_sources.matrices(self.internal[: runs.main.parameters])), *laws[1:]]
+                laws = [Density(*runs.joint_sources.matrices(self.internal[: runs.main.parameters])), *laws[1:]]
             widths = [block.cells.shape[1] + block.known.shape[1] for block in given.blocks]
             marginal = given.integrate(
-                [Law(w[:, :width], omega) for (w, omega), width in zip(laws, widths, strict=True)]
+                [Density(w[:, :width], omega) for (w, omega), width in zip(laws, widths, strict=True)]
             )
             loglik -= marginal.value - runs.log_scale(given, marginal)
         return loglik

@@ -13,11 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..system import Floats, Integers
-from .algebra import invert, semidefinite
-from .equations import Equations
-from .fit import Flags
-from .likelihood import LOG_TWO_PI
+from ...system import Floats, Integers
+from ..fit import Flags
+from ..linear_algebra import LOG_TWO_PI, invert, semidefinite
+from ..prepare.equations import Equations
 from .windows import Windows, cross_product_root
 
 _BATCH_CELLS = 2_000_000
@@ -35,8 +34,10 @@ class _Solution(NamedTuple):
     inverse: Floats  # (patterns, leading block of the table, the same)
 
 
-class IndependentLikelihood:
-    def __init__(self, equations: Equations, windows: Windows, sources: IndependentLikelihood | None) -> None:
+class FimlLikelihood:
+    has_analytic_information = True
+
+    def __init__(self, equations: Equations, windows: Windows, sources: FimlLikelihood | None) -> None:
         """`sources` is the marginal likelihood of those sources that have equations here."""
         self.equations, self.windows, self.sources = equations, windows, sources
         size, terms = equations.size, max(len(equations.a), 2 * equations.size + len(equations.columns))
@@ -65,16 +66,16 @@ class IndependentLikelihood:
             self.batches.append(Patterns(patterns[batch], counts[batch].astype(np.float64), roots))
         self.variance_floor = np.zeros(size)
 
-    def at(self, internal: Floats) -> IndependentPoint | None:
+    def at(self, internal: Floats) -> FimlPoint | None:
         try:
-            point = IndependentPoint(self, internal)
+            point = FimlPoint(self, internal)
         except np.linalg.LinAlgError:
             return None
         return point if np.isfinite(point.value) else None
 
 
-class IndependentPoint:
-    def __init__(self, likelihood: IndependentLikelihood, internal: Floats) -> None:
+class FimlPoint:
+    def __init__(self, likelihood: FimlLikelihood, internal: Floats) -> None:
         self.likelihood, self.equations, self.internal = likelihood, likelihood.equations, internal
         self.weights, self.omega = self.equations.matrices(internal)
         self.size = self.equations.size
@@ -203,4 +204,4 @@ class IndependentPoint:
         likelihood = self.likelihood
         scales = self.equations.coordinates.scale[self.equations.variables]
         joint = self.value - float(likelihood.cells_seen @ np.log(scales))
-        return joint - (IndependentPoint(likelihood.sources, self.internal).loglik() if likelihood.sources else 0.0)
+        return joint - (FimlPoint(likelihood.sources, self.internal).loglik() if likelihood.sources else 0.0)

@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ..system import Floats, Integers
-from .algebra import zero_filled
+from ...system import Floats, Integers
+from ..fit import Flags
+from ..linear_algebra import zero_filled
 from .equations import Equations
-from .fit import Flags
 from .sources import pairwise_products
 from .structure import reachable, tainted
 

@@ -7,14 +7,14 @@ from fractions import Fraction
 
 import numpy as np
 
-from ..syntax import Row
-from ..system import Floats
-from .algebra import zero_filled
-from .coordinates import Coordinates
+from ...syntax import Row
+from ...system import Floats
+from ..linear_algebra import zero_filled
+from .scaling import Scaling
 from .sources import pairwise_products
 
 
-def add_proxies(table: Floats, coordinates: Coordinates) -> None:
+def add_proxies(table: Floats, coordinates: Scaling) -> None:
     """Fill the latent columns of standardised rows, each with the first principal component of its effects."""
     specification = coordinates.specification
     position = specification.position
@@ -63,7 +63,7 @@ def _component(children: Floats) -> Floats | None:
     return scores / size if size else None
 
 
-def _placed(proxy: Floats, rows: list[Row], loadings: Floats, coordinates: Coordinates) -> Floats:
+def _placed(proxy: Floats, rows: list[Row], loadings: Floats, coordinates: Scaling) -> Floats:
     """Scaled to agree with a fixed loading, and shifted to agree with a fixed intercept."""
     specification, scale, centre = coordinates.specification, coordinates.scale, coordinates.centre
     position = specification.position

@@ -11,10 +11,10 @@ from fractions import Fraction
 
 import numpy as np
 
-from ..errors import LimitError
-from ..syntax import Specification, names_in
-from ..system import Floats, Integers, Layout
-from .algebra import zero_filled
+from ...errors import LimitError
+from ...syntax import Specification, names_in
+from ...system import Floats, Integers, Layout
+from ..linear_algebra import zero_filled
 from .structure import unit_root_variables
 
 _SAMPLE = 4000
@@ -47,7 +47,7 @@ def location_and_spread(values: Floats) -> tuple[Floats, Floats]:
     return centre, spread
 
 
-class Coordinates:
+class Scaling:
     """`anchored` names the variables for which a loose intercept is replaced by the mean, which stays finite when a
     root passes through one."""
 

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..system import Floats, Integers
-from .algebra import invert, triangular_root
-from .independent import IndependentLikelihood, IndependentPoint
-from .inference import Uncertainty
-from .maximise import Summit
+from .likelihood.fiml import FimlLikelihood, FimlPoint
+from .linear_algebra import invert, triangular_root
+from .optimize import OptimizeResult, Uncertainty
 from .problem import Problem
 
 
@@ -24,7 +23,7 @@ class Group(NamedTuple):
 def regression_groups(problem: Problem) -> list[Group] | None:
     """None unless least squares gives the estimates."""
     likelihood, main, working = problem.likelihood, problem.main, problem.working
-    if not (isinstance(likelihood, IndependentLikelihood) and likelihood.is_complete and likelihood.sources is None):
+    if not (isinstance(likelihood, FimlLikelihood) and likelihood.is_complete and likelihood.sources is None):
         return None
     regressions, (a, b, _, _) = problem.starts.regressions[0], main.slopes(problem.starts.plain)
     if not main.is_linear or len(a) != main.parameters or working.inequalities or regressions.endogenous.any():
@@ -44,11 +43,11 @@ def regression_groups(problem: Problem) -> list[Group] | None:
     return [Group(np.flatnonzero(linked[i]), np.flatnonzero(regressions.free[i])) for i in leaders]
 
 
-def closed_form(problem: Problem) -> tuple[Summit, Uncertainty] | None:
+def closed_form(problem: Problem) -> tuple[OptimizeResult, Uncertainty] | None:
     """With the observed information. None also for collinear columns, which the general search can name."""
     groups = None if problem.options.se == "expected" else regression_groups(problem)
     point = problem.likelihood.at(problem.starts.plain) if groups else None
-    if not groups or not isinstance(point, IndependentPoint):
+    if not groups or not isinstance(point, FimlPoint):
         return None
     main, omega, root = problem.main, point.omega, point.likelihood.batches[0].roots[0]
     a, b, parameter, slope = main.slopes(point.internal)
@@ -70,8 +69,8 @@ def closed_form(problem: Problem) -> tuple[Summit, Uncertainty] | None:
         )
         _put(covariance, moments, pairs / point.likelihood.rows, units)
     nothing = np.zeros((0, 0))
-    summit = Summit(point, True, np.zeros(0, dtype=np.intp), nothing, nothing)
-    return summit, Uncertainty(covariance, np.zeros((len(a), 0)), np.sqrt(covariance.diagonal()))
+    optimum = OptimizeResult(point, True, np.zeros(0, dtype=np.intp), nothing, nothing)
+    return optimum, Uncertainty(covariance, np.zeros((len(a), 0)), np.sqrt(covariance.diagonal()))
 
 
 def _put(covariance: Floats, at: Integers, block: Floats, units: Floats) -> None:
@@ -83,7 +82,7 @@ def _put(covariance: Floats, at: Integers, block: Floats, units: Floats) -> None
 def least_squares(problem: Problem, groups: list[Group], draws: Floats) -> Floats:
     """`theta` for each of many data sets, (draws, grid rows, observed variables). Every intercept must be loose."""
     main, likelihood = problem.main, problem.likelihood
-    assert isinstance(likelihood, IndependentLikelihood)
+    assert isinstance(likelihood, FimlLikelihood)
     windows = likelihood.windows
     columns = draws[:, windows.rows[:, None] - windows.lags, windows.slots]
     means = columns.mean(axis=1)

@@ -10,10 +10,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..system import Floats, Integers
-from .equations import Equations
-from .integral import Law
+from ...system import Floats, Integers
+from ..prepare.equations import Equations
 from .persistence import Persistence
+from .precision import Density
 
 
 def _squarings(transition: Floats) -> list[Floats]:
@@ -76,7 +76,7 @@ class Presample:
                 self._now[i, place[variable]] = 1.0
         self._inverse_variance = np.linalg.pinv(persistence.covariance, rcond=1e-10, hermitian=True)
 
-    def law(self, weights: Floats, omega: Floats) -> tuple[Law, Callable[[Law], Law]]:
+    def law(self, weights: Floats, omega: Floats) -> tuple[Density, Callable[[Density], Density]]:
         """The block's law, and the map from a gradient in that law to one in the arguments."""
         count, size, linked = len(self._rows), self.size, self._linked
         drivers = len(self._last_drivers)
@@ -90,15 +90,15 @@ class Presample:
             covariance, gain, spread_gradient = self._spread(weights, omega)
         on_levels = mean[:, :drivers].copy()
         on_levels[:, :linked] -= gain
-        law = Law(np.hstack([np.eye(size), -gain, -mean[:, drivers:-1], -on_levels, -mean[:, -1:]]), covariance)
+        law = Density(np.hstack([np.eye(size), -gain, -mean[:, drivers:-1], -on_levels, -mean[:, -1:]]), covariance)
 
-        def gradient(outer: Law) -> Law:
+        def gradient(outer: Density) -> Density:
             by_gain, by_held, by_levels, by_constant = np.split(
                 -outer.weights[:, size:], [linked, outer.weights.shape[1] - size - drivers - 1, -1], axis=1
             )
             by_mean = (self._own_variable.T @ np.hstack([by_levels, by_held, by_constant]))[:count]
             by_right = -inverse.T @ by_mean
-            inner = Law(np.zeros_like(weights), np.zeros_like(omega))
+            inner = Density(np.zeros_like(weights), np.zeros_like(omega))
             inner.weights[self._rows] = np.hstack([by_right @ levels[:count].T, by_right]) @ self._sums.T
             if spread_gradient:
                 by_weights, by_omega = spread_gradient(outer.omega, by_gain - by_levels[:, :linked])

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..system import Floats, Integers
-from .algebra import triangular_root
+from ...system import Floats, Integers
+from ..linear_algebra import triangular_root
 from .sources import OWN
 from .structure import independent_columns
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..system import Floats, Integers
-from .fit import Flags
-from .integral import Law
-from .likelihood import LOG_TWO_PI
-from .runs import Runs
+from ...system import Floats, Integers
+from ..fit import Flags
+from ..linear_algebra import LOG_TWO_PI
+from .precision import Density
+from .state_layout import StateLayout
 
 DIFFUSE_VARIANCE = 1e6
 _BATCH_CELLS = 4_000_000
@@ -43,7 +43,7 @@ class _Reduced(NamedTuple):
     noise: Floats
 
 
-def _reduce(runs: Runs, block: int, laws: Sequence[Law]) -> _Reduced:
+def _reduce(runs: StateLayout, block: int, laws: Sequence[Density]) -> _Reduced:
     weights, omega = np.array([law.weights for law in laws]), np.array([law.omega for law in laws])
     size, table = omega.shape[1], runs.grid.table(runs.grid.blocks[block])
     response = np.linalg.inv(weights[:, :, :size])
@@ -53,7 +53,7 @@ def _reduce(runs: Runs, block: int, laws: Sequence[Law]) -> _Reduced:
     return _Reduced(np.nan_to_num(table), hidden, slopes, noise)
 
 
-def predictions(runs: Runs, laws: Sequence[Sequence[Law]]) -> Iterator[Prediction]:
+def predictions(runs: StateLayout, laws: Sequence[Sequence[Density]]) -> Iterator[Prediction]:
     blocks = runs.grid.blocks
     reduced = [_reduce(runs, block, each) for block, each in enumerate(zip(*laws, strict=True))]
     steps = []
@@ -83,7 +83,7 @@ def predictions(runs: Runs, laws: Sequence[Sequence[Law]]) -> Iterator[Predictio
             yield from _filter(runs, reduced, kinds[members[0]].tolist(), rows[members.T])
 
 
-def _filter(runs: Runs, reduced: list[_Reduced], kinds: list[int], rows: Integers) -> Iterator[Prediction]:
+def _filter(runs: StateLayout, reduced: list[_Reduced], kinds: list[int], rows: Integers) -> Iterator[Prediction]:
     """`rows[step]` holds a row of block `kinds[step]` for each unit."""
     factors, points = list(range(-runs.grid.factors, 0)), len(reduced[0].noise)
     needs = []
@@ -127,7 +127,7 @@ def _filter(runs: Runs, reduced: list[_Reduced], kinds: list[int], rows: Integer
             covariance = (covariance + covariance.transpose(0, 2, 1)) / 2
 
 
-def row_logliks(runs: Runs, laws: Sequence[Sequence[Law]]) -> Floats:
+def row_logliks(runs: StateLayout, laws: Sequence[Sequence[Density]]) -> Floats:
     """The log-density of each contributing row given the past, for each value of the parameters."""
     logliks = np.zeros((len(runs.rows), len(laws)))
     for one in predictions(runs, laws):
@@ -139,7 +139,7 @@ def row_logliks(runs: Runs, laws: Sequence[Sequence[Law]]) -> Floats:
     return logliks.T
 
 
-def innovation_information(runs: Runs, laws: Sequence[Sequence[Law]]) -> Floats:
+def innovation_information(runs: StateLayout, laws: Sequence[Sequence[Density]]) -> Floats:
     """The sum of each row's expected information given the past, in the differences of the laws from the first."""
     information = np.zeros((len(laws) - 1,) * 2)
     for one in predictions(runs, laws):

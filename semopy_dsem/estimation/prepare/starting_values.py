@@ -10,24 +10,24 @@ from functools import cached_property
 
 import numpy as np
 
-from ..syntax import Call, names_in
-from ..system import Floats
-from .algebra import triangular_root
-from .design import Design
+from ...syntax import Call, names_in
+from ...system import Floats
+from ..linear_algebra import triangular_root
 from .effects import Effects
 from .equations import Equations
 from .proxies import add_proxies
 from .regressions import Regressions
+from .sample import Sample
 from .sources import pairwise_products, unit_means
 
 _ROWS = 20_000
 
 
-class Starts:
+class StartingValues:
     """`root` has the cross-products of the columns if the data are complete."""
 
     def __init__(
-        self, sets: Sequence[Equations], values: Floats, design: Design, effects: Effects, root: Floats | None
+        self, sets: Sequence[Equations], values: Floats, design: Sample, effects: Effects, root: Floats | None
     ) -> None:
         coordinates = sets[0].coordinates
         self._coordinates, self._effects = coordinates, effects
@@ -57,7 +57,7 @@ class Starts:
             typical[at] = np.where(variances > 0, np.maximum(variances, 1e-6 * typical[at]), typical[at])
         return typical
 
-    def _tables(self, sets: Sequence[Equations], values: Floats, design: Design) -> list[Floats]:
+    def _tables(self, sets: Sequence[Equations], values: Floats, design: Sample) -> list[Floats]:
         coordinates, effects = self._coordinates, self._effects
         observed = coordinates.places(coordinates.specification.observed)
         kept = np.arange(len(design.rows))

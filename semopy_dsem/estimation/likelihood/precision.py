@@ -15,11 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import LimitError
-from ..system import Floats, Integers
-from .algebra import invert, triangular_root
+from ...errors import LimitError
+from ...system import Floats, Integers
+from ..linear_algebra import LOG_TWO_PI, invert, triangular_root
 from .banded import BandedFactor
-from .likelihood import LOG_TWO_PI
 
 FLAT_PRECISION = 1e-9
 _SMALL_VARIANCE = 3e-3
@@ -39,7 +38,7 @@ class Block(NamedTuple):
     typical: Floats
 
 
-class Law(NamedTuple):
+class Density(NamedTuple):
     """`weights @ columns` is normal with mean 0 and covariance `omega`. Also used for derivatives of these."""
 
     weights: Floats
@@ -56,14 +55,14 @@ class Grid:
     def table(self, block: Block) -> Floats:
         return np.hstack([self.values[block.cells], block.known, np.zeros((len(block.cells), self.factors))])
 
-    def integrate(self, laws: Sequence[Law]) -> Integral:
+    def integrate(self, laws: Sequence[Density]) -> Posterior:
         extras = [_extra_variances(law.omega, block.typical) for law, block in zip(laws, self.blocks, strict=True)]
         key = tuple(tuple(np.flatnonzero(extra).tolist()) for extra in extras)
         if key not in self._orders:
             if len(self._orders) > 3:
                 del self._orders[next(iter(self._orders))]
             self._orders[key] = Order(self, [len(softened) for softened in key])
-        return Integral(self, self._orders[key], laws, extras)
+        return Posterior(self, self._orders[key], laws, extras)
 
 
 def _extra_variances(omega: Floats, typical: Floats) -> Floats:
@@ -169,8 +168,8 @@ def _summed(index: Integers, rows: Floats, size: int) -> Floats:
     )
 
 
-class Integral:
-    def __init__(self, grid: Grid, order: Order, laws: Sequence[Law], extras: Sequence[Floats]) -> None:
+class Posterior:
+    def __init__(self, grid: Grid, order: Order, laws: Sequence[Density], extras: Sequence[Floats]) -> None:
         self.order, size, factors = order, order.size, grid.factors
         band, right = np.zeros(size * order.height), np.zeros((size, factors + 1))
         band[:: order.height] = order.prior
@@ -256,7 +255,7 @@ class Integral:
         table, width = self._filled[block][0], self.order.parts[block].width
         return np.asarray(table.T @ table + self._covariances[block])[:width, :width]
 
-    def gradients(self) -> list[Law]:
+    def gradients(self) -> list[Density]:
         gradients = []
         for part, (weights, precision), (table, residuals), covariance in zip(
             self.order.parts, self._laws, self._filled, self._covariances, strict=True
@@ -265,5 +264,5 @@ class Integral:
             by_weights = -precision @ (residuals.T @ table + spread)
             by_weights[:, :size] += part.count * invert(weights[:, :size]).T
             by_omega = precision @ (residuals.T @ residuals + spread @ weights.T) @ precision - part.count * precision
-            gradients.append(Law(by_weights[:, : part.width], by_omega / 2))
+            gradients.append(Density(by_weights[:, : part.width], by_omega / 2))
         return gradients

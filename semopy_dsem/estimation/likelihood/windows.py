@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..system import Floats, Integers
-from .algebra import triangular_root
-from .equations import Equations
-from .fit import Flags
+from ...system import Floats, Integers
+from ..fit import Flags
+from ..linear_algebra import triangular_root
+from ..prepare.equations import Equations
 
 _CHUNK_CELLS = 100_000
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..system import Floats, Integers
-from .design import Design
-from .sources import pairwise_products, unit_means
+from ...system import Floats, Integers
+from ..prepare.sample import Sample
+from ..prepare.sources import pairwise_products, unit_means
 
 _WHOLE_UNITS = 30
 _HORIZON = 100
@@ -46,7 +46,7 @@ def _centring_weights(lengths: Integers, unit: Integers) -> Floats:
     return np.asarray(weights / np.maximum([lengths.sum(), (lengths - 1).sum(), (lengths - 1).sum()], 1)[:, None])
 
 
-def persistence(values: Floats, design: Design) -> Persistence:
+def persistence(values: Floats, design: Sample) -> Persistence:
     """By moments. `values` holds standardised drivers for `design.rows`."""
     unit = design.row_unit if design.random else np.zeros(len(values), dtype=np.intp)
     means, present = np.nan_to_num(unit_means(values, unit, int(unit.max()) + 1)), np.unique(unit)

@@ -10,13 +10,13 @@ from ..errors import ConvergenceError, UnidentifiedError
 from ..phrases import listed
 from ..syntax import Row, Specification, lagged_name, names_in
 from ..system import Floats, System, roots
-from .algebra import Factor
-from .design import observed_columns
 from .fit import Fit
-from .independent import IndependentLikelihood
-from .maximise import Summit
+from .likelihood.fiml import FimlLikelihood
+from .linear_algebra import Factor
+from .optimize import OptimizeResult
+from .prepare.sample import observed_columns
+from .prepare.structure import independent_columns, reachable, unit_root_variables
 from .problem import Problem
-from .structure import independent_columns, reachable, unit_root_variables
 
 _LISTED = 12
 _STRONG_INSTRUMENTS = 10
@@ -52,7 +52,7 @@ def require_disturbances(problem: Problem) -> None:
                     f"This data set cannot determine {_equation_rows(specification, name)}: '{name}' is constant in "
                     f"the {_rows(len(column))} used. Take it out of the model, or use rows in which it varies."
                 )
-    if isinstance(likelihood, IndependentLikelihood) and likelihood.is_complete:
+    if isinstance(likelihood, FimlLikelihood) and likelihood.is_complete:
         variances = problem.main.matrices(problem.starts.plain)[1].diagonal()
         for name, variance in zip(problem.main.names, variances, strict=True):
             if name in free and variance < 1e-22:
@@ -76,15 +76,15 @@ def _exact_fit(problem: Problem, names: Sequence[str]) -> str:
     )
 
 
-def failure(problem: Problem, summit: Summit | None) -> ConvergenceError | UnidentifiedError:
-    if summit is None:
+def failure(problem: Problem, optimum: OptimizeResult | None) -> ConvergenceError | UnidentifiedError:
+    if optimum is None:
         if problem.design.known.all() and not problem.specification.latent and (collinear := _collinear(problem)):
             return UnidentifiedError(_exact_fit(problem, [name for name, _ in collinear]))
         return ConvergenceError(
             "No values of the parameters were found that obey the constraints and give the data a density. Check that "
             "fixed values and bounds leave the variances positive, and under a stationary start the dynamics stable."
         )
-    main, internal = problem.main, summit.point.internal
+    main, internal = problem.main, optimum.point.internal
     omega = main.matrices(internal[: main.parameters])[1]
     noisy = np.flatnonzero(
         [not any(r.is_variance and r.is_zero and r.left == n for r in problem.working.covariances) for n in main.names]
@@ -93,8 +93,8 @@ def failure(problem: Problem, summit: Summit | None) -> ConvergenceError | Unide
     variances, axes = np.linalg.eigh(omega[np.ix_(noisy, noisy)] / np.outer(typical, typical))
     if len(noisy) and abs(variances[0]) < 1e-7 and not problem.specification.latent:
         return UnidentifiedError(_exact_fit(problem, [main.names[i] for i in noisy[np.abs(axes[:, 0]) > 1e-2]]))
-    information = np.nan_to_num(summit.information, posinf=0.0, neginf=0.0)
-    direction = np.abs(Factor(summit.metric).eigen(information)[1][:, 0]) * np.sqrt(summit.metric.diagonal().clip(0))
+    information = np.nan_to_num(optimum.information, posinf=0.0, neginf=0.0)
+    direction = np.abs(Factor(optimum.metric).eigen(information)[1][:, 0]) * np.sqrt(optimum.metric.diagonal().clip(0))
     moving = [name for name, size in zip(problem.names, direction, strict=True) if size > 0.2 * direction.max()]
     rows = listing(row.name for row in _rows_of(problem.specification, moving)) or "the unit means or missing sources"
     advice = " For trending series, try initial='conditional'." * (problem.design.initial == "stationary")
@@ -152,10 +152,10 @@ def undetermined(problem: Problem, names: Sequence[str]) -> str:
     return f"This data set cannot determine {listing(names)}: {cause}"
 
 
-def concerns(problem: Problem, summit: Summit, variances: Floats, fit: Fit) -> Iterator[str]:
+def concerns(problem: Problem, optimum: OptimizeResult, variances: Floats, fit: Fit) -> Iterator[str]:
     """`variances` are those of the internal parameters."""
-    yield from _boundaries(problem, summit, fit)
-    yield from _weak_instruments(problem, summit, variances, fit)
+    yield from _boundaries(problem, optimum, fit)
+    yield from _weak_instruments(problem, optimum, variances, fit)
     system, scale = fit.system, problem.coordinates.scale[: len(fit.specification.variables)]
     system = system._replace(paths=system.paths * scale / scale[:, None], omega=system.omega / np.outer(scale, scale))
     if not fit.unidentified:
@@ -163,10 +163,10 @@ def concerns(problem: Problem, summit: Summit, variances: Floats, fit: Fit) -> I
     yield from _unstable(fit, system)
 
 
-def _boundaries(problem: Problem, summit: Summit, fit: Fit) -> Iterator[str]:
+def _boundaries(problem: Problem, optimum: OptimizeResult, fit: Fit) -> Iterator[str]:
     size, restrictions = len(problem.names), problem.restrictions
-    bounded = [i % size for i in summit.binding.tolist() if i < 2 * size]
-    zeros = {problem.names[i] for i in bounded if not summit.point.internal[i]}
+    bounded = [i % size for i in optimum.binding.tolist() if i < 2 * size]
+    zeros = {problem.names[i] for i in bounded if not optimum.point.internal[i]}
     rows = (
         [row for row in fit.specification.rows if row.value in {problem.names[i] for i in bounded}] if bounded else []
     )
@@ -176,7 +176,7 @@ def _boundaries(problem: Problem, summit: Summit, fit: Fit) -> Iterator[str]:
             "as known. The model may have more noise terms than the data can separate."
         )
     others = [row.name for row in rows if row.name not in variances]
-    if others := others + [restrictions.texts[i - 2 * size] for i in summit.binding.tolist() if i >= 2 * size]:
+    if others := others + [restrictions.texts[i - 2 * size] for i in optimum.binding.tolist() if i >= 2 * size]:
         yield f"The estimate rests on the limit of {listing(others)}. Standard errors treat that limit as an equality."
     if effects := fit.unit_effects:
         scale = problem.coordinates.scale[problem.effects.variables]
@@ -191,12 +191,12 @@ def _boundaries(problem: Problem, summit: Summit, fit: Fit) -> Iterator[str]:
             )
 
 
-def _weak_instruments(problem: Problem, summit: Summit, variances: Floats, fit: Fit) -> Iterator[str]:
+def _weak_instruments(problem: Problem, optimum: OptimizeResult, variances: Floats, fit: Fit) -> Iterator[str]:
     """Shea's partial R-squared is the ratio of a path's variance under least squares to its actual one."""
     regressions, main = problem.starts.regressions[0], problem.main
     if not regressions.endogenous.any():
         return
-    a, b, parameter, _ = main.slopes(summit.point.internal[: main.parameters])
+    a, b, parameter, _ = main.slopes(optimum.point.internal[: main.parameters])
     is_observed = np.array([name not in fit.specification.latent for name in main.names])
     at = np.flatnonzero((b >= main.size) & (b < 2 * main.size))
     at = at[(regressions.endogenous[:, : main.size] & is_observed & is_observed[:, None])[a[at], b[at] - main.size]]
@@ -206,10 +206,10 @@ def _weak_instruments(problem: Problem, summit: Summit, variances: Floats, fit: 
         gaps = np.maximum(variances - ordinary, 0.0)
         return np.asarray(fit.nobs * (ordinary / gaps)[parameter[at]] / excluded)
 
-    if (strength(1 / summit.metric.diagonal()) >= _STRONG_INSTRUMENTS).all():  # a bound that needs no inverse
+    if (strength(1 / optimum.metric.diagonal()) >= _STRONG_INSTRUMENTS).all():  # a bound that needs no inverse
         return
     names = [f"{main.names[i]} ~ {main.names[j - main.size]}" for i, j in zip(a[at], b[at], strict=True)]
-    strengths = dict(zip(names, strength(Factor(summit.metric).inverse().diagonal()).tolist(), strict=True))
+    strengths = dict(zip(names, strength(Factor(optimum.metric).inverse().diagonal()).tolist(), strict=True))
     if weak := {name: f for name, f in strengths.items() if f < _STRONG_INSTRUMENTS and name not in fit.unidentified}:
         yield (
             f"Weak instruments for {listing(weak)}: the first-stage F is about {min(weak.values()):.1f}, where "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..system import Floats
+from ...system import Floats
 
 
 class BandedFactor:

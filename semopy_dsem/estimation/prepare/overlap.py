@@ -11,15 +11,15 @@ from collections import Counter
 import networkx as nx
 import numpy as np
 
-from ..syntax import Row, Specification, names_in
-from .design import Design
-from .fit import Flags
+from ...syntax import Row, Specification, names_in
+from ..fit import Flags
+from .sample import Sample
 from .structure import reachable
 
 _MEETINGS = 3
 
 
-def unbridged_rows(specification: Specification, design: Design) -> list[Row]:
+def unbridged_rows(specification: Specification, design: Sample) -> list[Row]:
     """The free rows whose two sides, and whatever else could tell of them, are never observed at nearly one time."""
     if design.is_static or design.known.all() or design.known[design.rows].all(axis=1).any():
         return []

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import DataError
-from ..syntax import Parameter, Row, Specification
-from ..system import Floats, Integers
-from .algebra import triangular_root, zero_filled
-from .coordinates import location_and_spread
-from .design import Design, spans
+from ...errors import DataError
+from ...syntax import Parameter, Row, Specification
+from ...system import Floats, Integers
+from ..linear_algebra import triangular_root, zero_filled
+from .sample import Sample, spans
+from .scaling import location_and_spread
 from .structure import independent_columns
 
 # No name in a model text can hold a backtick, so names that start with one are free for our own use.
@@ -62,7 +62,7 @@ def moment_rows(specification: Specification) -> list[Row]:
     return [row for row in specification.covariances if row.left in sources and row.right in sources]
 
 
-def sample_moments(specification: Specification, design: Design) -> tuple[dict[str, float], Floats]:
+def sample_moments(specification: Specification, design: Sample) -> tuple[dict[str, float], Floats]:
     """The parameters of `moment_rows`, and their covariance under normality."""
     rows = moment_rows(specification)
     if not rows:
@@ -91,7 +91,7 @@ def covarying_sources(specification: Specification) -> bool:
     return any((r.left in sources) != (r.right in sources) and not r.is_zero for r in specification.covariances)
 
 
-def model_sources(specification: Specification, design: Design, unit: Integers, is_serial: bool) -> SourceModel:
+def model_sources(specification: Specification, design: Sample, unit: Integers, is_serial: bool) -> SourceModel:
     """`unit` is the unit of each grid row."""
     values, is_joint = design.values, covarying_sources(specification)
     if not specification.sources or (not is_joint and not (design.is_static or is_serial)):

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..syntax import Call
-from ..system import Floats, Integers
-from .coordinates import Coordinates
+from ...syntax import Call
+from ...system import Floats, Integers
+from .scaling import Scaling
 
 CONSTANT = (-1, 0)
 
@@ -28,7 +28,7 @@ class Slopes(NamedTuple):
 
 
 class Equations:
-    def __init__(self, coordinates: Coordinates, names: tuple[str, ...]) -> None:
+    def __init__(self, coordinates: Scaling, names: tuple[str, ...]) -> None:
         layout, scale, centre = coordinates.layout, coordinates.scale, coordinates.centre
         self.coordinates, self.names, self.variables = coordinates, names, coordinates.places(names)
         self.size = size = len(names)

@@ -6,21 +6,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..system import Floats, Integers
-from .design import Design, spans
-from .effects import Effects
-from .equations import Equations
-from .fit import Flags
-from .integral import Block, Grid, Integral, Law
+from ...system import Floats, Integers
+from ..fit import Flags
+from ..prepare.effects import Effects
+from ..prepare.equations import Equations
+from ..prepare.sample import Sample, spans
+from ..prepare.sources import SourceModel, pairwise_products
+from ..prepare.structure import depths, unit_root_variables
+from .initialization import Presample
 from .persistence import persistence
-from .presample import Presample
-from .sources import SourceModel, pairwise_products
-from .structure import depths, unit_root_variables
+from .precision import Block, Density, Grid, Posterior
 
 _JOINT_PRIOR_CELLS = 40
 
 
-class Runs:
+class StateLayout:
     """The blocks are, in order and where present: the model, its presample, incomplete sources, and a fixed prior for
     missing cells of the first rows. Cell `row * width + variable` is standardised; `row` counts the padding too."""
 
@@ -29,7 +29,7 @@ class Runs:
         main: Equations,
         source_equations: Equations | None,
         sources: SourceModel,
-        design: Design,
+        design: Sample,
         redundant: Flags | None,
         effects: Effects,
         typical: Floats,
@@ -82,7 +82,7 @@ class Runs:
         ]
         self._given_blocks = given_blocks
 
-    def given_grid(self, integral: Integral) -> Grid | None:
+    def given_grid(self, integral: Posterior) -> Grid | None:
         """The blocks of what the likelihood is conditional on. Modelled cells that they read are taken as smoothed."""
         if not self._given_blocks:
             return None
@@ -95,7 +95,7 @@ class Runs:
         variables, lags = np.array(columns, dtype=np.intp).reshape(-1, 2).T
         return np.asarray((rows[:, None] - lags) * self.width + variables)
 
-    def log_scale(self, grid: Grid, integral: Integral) -> float:
+    def log_scale(self, grid: Grid, integral: Posterior) -> float:
         """What standardising adds to the log-density."""
         logs = np.log(self.main.coordinates.scale)
         own = sum(len(b.cells) * logs[b.cells[:1, : len(b.typical)] % self.width].sum() for b in grid.blocks)
@@ -151,7 +151,7 @@ class Runs:
         )
         return presample
 
-    def _add_prior(self, sources: SourceModel) -> list[Law]:
+    def _add_prior(self, sources: SourceModel) -> list[Density]:
         """A missing cell that the likelihood conditions on has no equation. A flat prior would reward coefficients
         near zero without limit, so it gets the normal law of such cells, given the ones observed beside it."""
         lead, names = self.design.lead, self.main.coordinates.places(sources.names).tolist()
@@ -182,5 +182,5 @@ class Runs:
         rows = self.first[missing.any(axis=1)]
         self._add(rows, columns, np.ones((len(rows), 1)), len(columns), False)
         return [
-            Law(np.column_stack([np.eye(len(mean)), -mean]), (axes * np.maximum(np.abs(variances), floor)) @ axes.T)
+            Density(np.column_stack([np.eye(len(mean)), -mean]), (axes * np.maximum(np.abs(variances), floor)) @ axes.T)
         ]

@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import ConvergenceError
 from ..system import Floats
 
+LOG_TWO_PI = float(np.log(2 * np.pi))
 # Below this size numpy's general routines cost less than importing SciPy's triangular ones.
 _SMALL = 200
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..syntax import Row, Specification
-from ..system import Floats, Layout, System, roots
-from .algebra import triangular_root
-from .fit import Flags
+from ...syntax import Row, Specification
+from ...system import Floats, Layout, System, roots
+from ..fit import Flags
+from ..linear_algebra import triangular_root
 
 
 def depths(paths: Iterable[Row]) -> dict[str, int]:

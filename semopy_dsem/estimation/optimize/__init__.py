@@ -1,0 +1,28 @@
+"""Maximisation and standard errors for any object that meets the `Likelihood` protocol."""
+
+from .constraints import Constraints
+from .covariance import DIFFERENCE_STEP, Uncertainty, information_by_differences, null_space, sandwich, uncertainty
+from .multistart import SearchHints, SearchResult, maximise_from, multistart
+from .newton import NewtonOptimizer, OptimizeResult
+from .progress import report_step, showing_progress
+from .protocol import Likelihood, Point
+
+__all__ = [
+    "DIFFERENCE_STEP",
+    "Constraints",
+    "Likelihood",
+    "NewtonOptimizer",
+    "OptimizeResult",
+    "Point",
+    "SearchHints",
+    "SearchResult",
+    "Uncertainty",
+    "information_by_differences",
+    "maximise_from",
+    "multistart",
+    "null_space",
+    "report_step",
+    "sandwich",
+    "showing_progress",
+    "uncertainty",
+]

@@ -1,0 +1,193 @@
+"""Multi-start search: local maximisations from one start after another, until enough agree on the highest maximum."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ...system import Floats
+from ..linear_algebra import Factor, is_positive_definite
+from .constraints import Constraints
+from .newton import NewtonOptimizer, OptimizeResult
+from .protocol import Likelihood
+
+_SAME_HEIGHT = 1e-6
+_SAME_ROUGH_HEIGHT = 0.02
+_SHORT_CELLS = 10_000
+_CELLS_PER_PARAMETER = 40  # fewer make a small sample
+
+
+@dataclass(frozen=True)
+class SearchHints:
+    """What makes several maxima likely, and so decides how many starts are tried."""
+
+    cells: int  # rows times observed variables
+    has_latents: bool = False
+    has_endogenous_causes: bool = False  # as in a loop
+    is_instrumented: bool = True  # the first start has instruments for all such causes
+    is_nonlinear: bool = False  # constraints make some rows nonlinear in the parameters
+    is_static: bool = False
+    share_observed: float = 1.0
+    has_suggested_start: bool = False
+    reflect: Callable[[Floats], Floats | None] | None = None  # another start, from where a climb found no maximum
+    is_unwanted: Callable[[Floats], bool] | None = None  # of equally high maxima, one that is not is reported
+
+
+class SearchResult(NamedTuple):
+    optimum: OptimizeResult | None  # a maximum if one was found, else the highest point; None if no start has a density
+    is_surpassed: bool  # a climb that found no maximum got higher
+
+
+def maximise_from(likelihood: Likelihood, constraints: Constraints, start: Floats) -> OptimizeResult | None:
+    """The maximum that this start leads to, if any."""
+    optimizer = _optimizer(likelihood, constraints, [start])
+    if optimizer is None:
+        return None
+    optimizer.approach()
+    optimum = optimizer.finish()
+    return optimum if optimum.is_maximum else None
+
+
+def multistart(
+    likelihood: Likelihood,
+    constraints: Constraints,
+    starts: Iterable[Iterable[Floats]],
+    hints: SearchHints,
+    warm: Floats | None = None,
+) -> SearchResult:
+    """`starts` may be endless. Each is a series of ever more cautious versions; the first with a density is used.
+
+    A `warm` start that leads to a maximum is believed at once.
+    """
+    if warm is not None and (optimum := maximise_from(likelihood, constraints, warm)):
+        return SearchResult(optimum, False)
+    search = _Search(likelihood, constraints, starts, hints)
+    optima = search.finish_each() if likelihood.has_cheap_information else search.finish_best()
+    maxima = [optimum for optimum in optima if optimum.is_maximum]
+    highest = max(optima, key=lambda optimum: optimum.point.value, default=None)
+    if not maxima or highest is None:
+        return SearchResult(highest, False)
+    top = max(optimum.point.value for optimum in maxima)
+    twins = [optimum for optimum in maxima if optimum.point.value > top - _SAME_HEIGHT]
+    if len(twins) > 1 and (is_unwanted := hints.is_unwanted):
+        twins.sort(key=lambda optimum: is_unwanted(optimum.point.internal))
+    return SearchResult(twins[0], highest.point.value > top + 0.01)
+
+
+def _optimizer(likelihood: Likelihood, constraints: Constraints, versions: Iterable[Floats]) -> NewtonOptimizer | None:
+    for internal in versions:
+        sizes = np.abs(internal) + 1e-3 * np.abs(internal).max(initial=0.0) + 1e-100
+        try:
+            feasible = constraints.restore(internal, Factor(np.diag(sizes**-2)) if constraints.texts else None)
+        except np.linalg.LinAlgError:
+            continue
+        point = None if feasible is None else likelihood.at(feasible)
+        if point is not None and np.isfinite(point.score).all():
+            return NewtonOptimizer(likelihood, constraints, point)
+    return None
+
+
+class _Search:
+    def __init__(
+        self, likelihood: Likelihood, constraints: Constraints, starts: Iterable[Iterable[Floats]], hints: SearchHints
+    ) -> None:
+        self.likelihood, self.constraints, self.hints = likelihood, constraints, hints
+        self.is_small = hints.cells < _CELLS_PER_PARAMETER * constraints.size
+        if likelihood.has_cheap_information:
+            is_cheap = constraints.size < 150
+        else:
+            is_cheap = hints.cells <= _SHORT_CELLS and constraints.size < 40
+        self.optimizers = self._optimizers(islice(starts, 40 if is_cheap else 12))
+
+    def _optimizers(self, starts: Iterable[Iterable[Floats]]) -> Iterator[NewtonOptimizer]:
+        """Each is run by the caller before the next is chosen."""
+        reflections = 0
+        for versions in starts:
+            optimizer = _optimizer(self.likelihood, self.constraints, versions)
+            if optimizer is None:
+                continue
+            yield optimizer
+            if not (self.hints.reflect and reflections < 3 and optimizer.distance > 1e-7):
+                continue
+            other_side = self.hints.reflect(optimizer.point.internal)
+            if other_side is not None and (optimizer := _optimizer(self.likelihood, self.constraints, [other_side])):
+                reflections += 1
+                yield optimizer
+
+    def _repeats_before_finishing(self) -> int:
+        """How many further rough climbs must reach the best height before it is believed."""
+        hints = self.hints
+        if not (hints.has_latents or hints.has_endogenous_causes or hints.is_nonlinear):
+            return 2 if self.is_small and hints.share_observed < 0.8 else 0
+        if self.is_small:
+            return 3
+        return 1 if hints.is_static else 2
+
+    def _repeats_of(self, best: OptimizeResult, first_rise: float) -> int:
+        """How many further starts must reach this maximum before it is believed."""
+        hints, rows = self.hints, self.likelihood.rows
+        if hints.is_nonlinear or self.constraints.texts or (hints.has_endogenous_causes and not hints.is_instrumented):
+            return 3
+        if not hints.has_latents and not hints.has_endogenous_causes:
+            return 1 if self.is_small and hints.share_observed < 1 else 0
+        share = max(0.01, 10 / rows if hints.has_endogenous_causes else 0.0)
+        if len(best.binding) or not is_positive_definite(best.information - share * best.metric):
+            return 3
+        # Strong instruments give a consistent start. A maximum that lies as near it as chance would have it is the one.
+        is_far = first_rise > max(self.constraints.size, 0.1 * rows)
+        return 1 if hints.has_endogenous_causes and (hints.has_latents or is_far) else 0
+
+    def _is_rugged(self, climbs: Iterable[OptimizeResult | NewtonOptimizer]) -> bool:
+        """With latent variables, loops and variances at zero give lower maxima that attract most starts."""
+        hints = self.hints
+        return hints.has_latents and (hints.has_endogenous_causes or any(len(climb.binding) for climb in climbs))
+
+    def finish_each(self) -> list[OptimizeResult]:
+        optima: list[OptimizeResult] = []
+        rises, least = [], 2 if self.hints.has_suggested_start else 1
+        for optimizer in self.optimizers:
+            bottom = optimizer.point.value
+            optimizer.approach()
+            optima.append(optimizer.finish())
+            rises.append(optimizer.point.value - bottom)
+            top = max(optimum.point.value for optimum in optima)
+            best = [optimum for optimum in optima if optimum.is_maximum and optimum.point.value > top - _SAME_HEIGHT]
+            disputes = min(sum(optimum.is_maximum for optimum in optima) - len(best), 2)
+            if (
+                best
+                and not self._is_rugged(best)
+                and len(best) >= least + self._repeats_of(best[0], rises[0]) + disputes
+            ):
+                break
+        return optima
+
+    def finish_best(self) -> list[OptimizeResult]:
+        """Where the information is costly, only the highest of several rough climbs is finished."""
+        optima: list[OptimizeResult] = []
+        waiting: list[NewtonOptimizer] = []
+        while len(optima) < 3 and not any(optimum.is_maximum for optimum in optima):
+            while not self._do_agree(waiting) and (optimizer := next(self.optimizers, None)):
+                optimizer.approach(1e-4)
+                waiting.append(optimizer)
+            if not waiting:
+                break
+            top = max(optimizer.point.value for optimizer in waiting)
+            best = next(optimizer for optimizer in waiting if optimizer.point.value > top - 1e-3)
+            best.approach(1e-8)
+            optima.append(best.finish())
+            waiting = [one for one in waiting if one.point.value < top - _SAME_ROUGH_HEIGHT and one is not best]
+        return optima
+
+    def _do_agree(self, climbs: list[NewtonOptimizer]) -> bool:
+        top = max((climb.point.value for climb in climbs), default=0.0)
+        tied = [climb for climb in climbs if climb.point.value > top - _SAME_ROUGH_HEIGHT]
+        needed = (2 if self.hints.has_suggested_start else 1) + self._repeats_before_finishing()
+        if len(tied) < len(climbs):
+            needed += 1
+        if any(len(climb.binding) for climb in tied):
+            needed += 2
+        return len(tied) >= needed and not self._is_rugged(tied)
