@@ -13,6 +13,7 @@ from .prepare.sources import OWN, covarying_sources, moment_rows, pairwise_produ
 from .prepare.structure import depths, independent_columns, reachable, unit_root_variables
 from .problem import Problem
 from .refitting import fit_on_same_rows, refit_many, same_start
+from .search import starting_values
 from .smoothing import FinalState, Smoother, fitted_point, one_step_predictions
 from .standardising import standardised_estimates
 from .table import estimate_columns, estimates_and_errors, row_function, row_names
@@ -57,6 +58,7 @@ __all__ = [
     "same_start",
     "spans",
     "standardised_estimates",
+    "starting_values",
     "triangular_root",
     "unit_means",
     "unit_root_variables",
