@@ -13,6 +13,7 @@ import pandas as pd
 from ..data import Series
 from ..errors import ConvergenceError, DsemError, DsemWarning
 from ..estimation import Fit, refit_many, spans
+from ..parallel import run_tasks
 from ..system import Floats, Integers
 from .levels import places
 from .replicas import Replicas
@@ -20,38 +21,32 @@ from .residuals import outcomes, prediction_errors
 from .ridges import refitted
 
 _ENOUGH_UNITS = 20
+_LEAST_TASKS = 32  # the batches decide the draws, so they cannot follow the number of workers
 _TASK_CELLS = 1_000_000
 _TOLERATED_FAILURES = 0.02
 
 
 def bootstrap(fit: Fit, draws: int, seed: int | None, n_jobs: int | None, progress: bool | None) -> tuple[Floats, str]:
     """`theta` for each draw that could be fitted, and what was drawn. It does not depend on `n_jobs`."""
-    from joblib import Parallel, delayed
-    from tqdm.auto import tqdm
-
-    refit, scheme, batch = _plan(fit)
+    refit, scheme, most = _plan(fit)
+    batch = max(1, min(most, draws // _LEAST_TASKS))
     counts = [min(batch, draws - first) for first in range(0, draws, batch)]
     tasks = zip(counts, map(np.random.default_rng, np.random.SeedSequence(seed).spawn(len(counts))), strict=True)
-    parts = []
-    with tqdm(total=draws, unit="draw", disable=None if progress is None else not progress, leave=False) as bar:
-        for part in Parallel(n_jobs=n_jobs, return_as="generator")(delayed(refit)(*task) for task in tasks):
-            parts.append(part)
-            bar.update(len(part))
-    thetas = np.vstack(parts)
+    thetas = np.vstack(run_tasks(refit, tasks, n_jobs=n_jobs, progress=progress, unit="draw", total=draws))
     thetas = thetas[np.isfinite(thetas).all(axis=1)]
     failures = f"The model could not be fitted to {draws - len(thetas):,} of {draws:,} bootstrap draws"
     if len(thetas) < max(draws / 2, 2):
         raise ConvergenceError(f"{failures}. The data say too little about it: simplify it, or use intervals='delta'.")
     if len(thetas) < (1 - _TOLERATED_FAILURES) * draws:
-        warnings.warn(f"{failures}. They are left out, so the intervals may be too narrow.", DsemWarning, stacklevel=5)
+        warnings.warn(f"{failures}. They are left out, so the intervals may be too narrow.", DsemWarning, stacklevel=6)
     return thetas, scheme
 
 
 def _plan(fit: Fit) -> tuple[Callable[[int, np.random.Generator], Floats], str, int]:
-    """How to draw and refit, in words too, and how many draws make one task."""
+    """How to draw and refit, in words too, and how many draws make one task at most."""
     specification = fit.specification
     if fit.options.se == "cluster" or (not fit.is_complete and fit.counts.units >= _ENOUGH_UNITS):
-        return partial(_refit_units, fit), "whole units", 4
+        return partial(_refit_units, fit), "whole units", 8
     most = max(1, _TASK_CELLS // (len(fit.rows) * len(specification.variables)))
     if fit.is_complete and not np.isnan(errors := prediction_errors(fit)[fit.rows]).any():
         own = places(specification, outcomes(fit))
@@ -59,9 +54,9 @@ def _plan(fit: Fit) -> tuple[Callable[[int, np.random.Generator], Floats], str, 
         return (
             partial(_refit_replicas, Replicas(fit, (errors - errors.mean(axis=0)) @ structural.T)),
             "residuals",
-            min(most, 250),
+            most,
         )
-    return partial(_refit_replicas, Replicas(fit)), "normal disturbances", min(most, 8)
+    return partial(_refit_replicas, Replicas(fit)), "normal disturbances", most
 
 
 def _refit_replicas(replicas: Replicas, count: int, random: np.random.Generator) -> Floats:

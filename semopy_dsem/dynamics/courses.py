@@ -9,9 +9,43 @@ import pandas as pd
 
 from ..data import listing, shown
 from ..errors import OptionError
-from ..estimation import Fit
+from ..estimation import Fit, Smoother
+from ..options import normal_multiple, require_whole_number
 from ..system import Floats
-from .levels import places
+from .forecasting import forecast
+from .levels import observed_cells, places
+from .residuals import outcomes
+from .selection import Names, chosen
+from .unobserved import require_determined
+
+
+def forecast_course(
+    fit: Fit, steps: int, future: object, variables: Names, unit: Hashable, history: int | None, level: float
+) -> tuple[pd.DataFrame, list[pd.DataFrame], Hashable]:
+    """The last observations, the forecast with its limits, and the unit's label."""
+    course = UnitCourse(fit, unit)
+    if not fit.specification.max_lag:
+        raise OptionError("A model without lags has no course over time to draw. See forecast().")
+    names = chosen("variables", variables, outcomes(fit))
+    ahead = forecast(fit, steps, future, level, latent=False)
+    if history is None:
+        history = max(4 * steps, 24)
+    require_whole_number("history", history, 0)
+    parts = [course.future(frame) for frame in (ahead.mean, ahead.lower, ahead.upper)]
+    return course.past(observed_cells(fit), names).tail(history), parts, course.unit
+
+
+def latent_course(fit: Fit, variables: Names, unit: Hashable, level: float) -> tuple[list[pd.DataFrame], Hashable]:
+    """The smoothed mean with its limits, and the unit's label."""
+    course, multiple = UnitCourse(fit, unit), normal_multiple(level)
+    if not fit.specification.latent:
+        raise OptionError("This model has no latent variable.")
+    if not fit.specification.max_lag:
+        raise OptionError("A model without lags has no course over time to draw. See factor_scores().")
+    require_determined("Latent trajectories", fit.unidentified)
+    names = chosen("variables", variables, fit.specification.latent)
+    mean, errors = (course.past(part, names) for part in Smoother(fit).cells)
+    return [mean, mean - multiple * errors, mean + multiple * errors], course.unit
 
 
 class UnitCourse:

@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..estimation import Fit, Flags
+from ..estimation import Fit
 from ..options import require_flag, require_whole_number
 from ..syntax import lagged_name
-from ..system import Floats, System, is_stable, multipliers
-from .intervals import Estimated, Method, bands, labelled
+from ..system import Flags, Floats, System, is_stable, multipliers
+from .intervals import Estimated, Intervals, bands, labelled
 from .levels import places
-from .part import between, whole
-from .quantities import Quantity
+from .part import Part, between, whole
+from .quantities import Quantity, Ratio
 from .selection import Names, chosen, crossed
-from .wiring import wiring_of
 
 
 def effects_by_lag(
-    fit: Fit, steps: int | None, cause: Names, effect: Names, cumulative: bool, method: Method
+    fit: Fit, steps: int | None, cause: Names, effect: Names, cumulative: bool, method: Intervals
 ) -> Estimated:
     specification = fit.specification
     last = specification.max_lag if steps is None else steps
@@ -53,40 +53,80 @@ def effects_by_lag(
     return Estimated(*labelled(found, index, pd.Index(["direct", "indirect", "total"], name="kind"), description))
 
 
-def long_run_effects(fit: Fit, cause: Names, effect: Names, method: Method) -> Estimated:
+def long_run_effects(fit: Fit, cause: Names, effect: Names, method: Intervals) -> Estimated:
     specification = fit.specification
     causes = chosen("cause", cause, specification.variables)
     effects = chosen("effect", effect, specification.variables, specification.modelled)
-    part = between(fit, causes, effects)
-    starts, ends = part.places(causes), part.places(effects)
-    groups = [np.flatnonzero(np.isin(part.variables, group)) for group in wiring_of(fit).feedback_groups]
-    groups = [group for group in groups if len(group) and len(part.lags) > 1]
-
-    def unstable(paths: Floats) -> Flags:
-        flags = np.zeros(part.size, dtype=np.bool_)
-        system = System(part.lags, paths, np.zeros_like(paths[0]), np.zeros(part.size))
-        for group in groups:
-            flags[group] = not is_stable(system, group)
-        return flags
-
-    fitted = part.systems(part.values(fit.theta)[None]).paths
-    unstable_at_fit = unstable(fitted[:, 0])
-
-    def compute(systems: System) -> Floats:
-        points, flags = systems.paths.real, unstable_at_fit[None]
-        if (points != fitted).any():
-            flags = np.array([unstable(paths) for paths in points.swapaxes(0, 1)])
-        sums = multipliers(systems.paths.sum(axis=0) * ~flags[:, :, None], part.reach)
-        has_no_sum = (part.reach * flags[:, None, :]).astype(np.float64) @ part.reach > 0
-        return np.where(has_no_sum, np.nan, sums)[:, ends[:, None], starts]
-
-    found = bands(Quantity(part, compute, (len(effects), len(causes)), 2), method)
+    sums = _LongRun(between(fit, causes, effects), causes, effects)
+    found = bands(
+        Ratio(sums.part, sums.effects, sums.log_determinants, sums.limits, (len(effects), len(causes))), method
+    )
     description = "Long-run effects: the sums of the responses to a unit impulse."
-    if unstable_at_fit.any():
-        names = ", ".join(specification.variables[i] for i in part.variables[unstable_at_fit])
+    if sums.is_unstable.any():
+        names = ", ".join(specification.variables[i] for i in sums.part.variables[sums.is_unstable])
         description += f" None exists through the unstable dynamics of {names}."
     index, columns = pd.Index(effects, name="effect"), pd.Index(causes, name="cause")
     return Estimated(*labelled(found, index, columns, description))
+
+
+class _LongRun:
+    """Entries of the inverse of `A(1) = I - C - sum(Bk)`, at each point of a part's systems.
+
+    By Cramer's rule, an entry's denominator is the product of the determinants of the feedback groups on its paths.
+    """
+
+    def __init__(self, part: Part, causes: Sequence[str], effects: Sequence[str]) -> None:
+        self.part, self._starts, self._ends = part, part.places(causes), part.places(effects)
+        mutual = part.reach & part.reach.T
+        fitted = part.systems(part.values(part.fit.theta)[None])
+        groups = (np.flatnonzero(mutual[first]) for first in np.unique(mutual.argmax(axis=0)))
+        self._groups = [group for group in groups if len(group) > 1 or fitted.paths[:, 0, group, group].any()]
+        self._is_dynamic = [fitted.paths[1:, 0, group[:, None], group].any() for group in self._groups]
+        firsts = [group[0] for group in self._groups]
+        self._reaches_effect = part.reach[self._ends][:, firsts].astype(np.float64)
+        self._follows_cause = part.reach[firsts][:, self._starts].astype(np.float64)
+        self._is_unstable = self._unstable_groups(fitted)
+        self.is_unstable = np.asarray(mutual[firsts][self._is_unstable[0]].any(axis=0))
+
+    def _over_paths(self, by_group: Floats | Flags) -> Floats:
+        """From (points, groups) to (points, effects, causes): the sum over the groups between each pair."""
+        return (self._reaches_effect * by_group[:, None, :]) @ self._follows_cause
+
+    def _unstable_groups(self, systems: System) -> Flags:
+        flags = np.zeros((len(systems.intercepts), len(self._groups)), dtype=np.bool_)
+        for point, paths in enumerate(systems.paths.swapaxes(0, 1)):
+            system = System(systems.lags, paths, np.zeros_like(paths[0]), systems.intercepts[point])
+            for place in np.flatnonzero(self._is_dynamic):
+                flags[point, place] = not is_stable(system, self._groups[place])
+        return flags
+
+    def _total(self, systems: System) -> Floats:
+        """Without the equations that are unstable at the estimates, since those may have no inverse."""
+        return np.asarray(systems.paths.sum(axis=0) * ~self.is_unstable[:, None])
+
+    def _determinants(self, systems: System) -> tuple[Floats, Floats]:
+        """The sign, and the log of the size, of each group's: (points, groups)."""
+        total = self._total(systems)
+        signs, logs = np.ones((2, len(total), len(self._groups)), dtype=total.dtype)
+        for place, group in enumerate(self._groups):
+            signs[:, place], logs[:, place] = np.linalg.slogdet(np.eye(len(group)) - total[:, group[:, None], group])
+        return signs, logs
+
+    def effects(self, systems: System) -> Floats:
+        sums = multipliers(self._total(systems), self.part.reach)[:, self._ends[:, None], self._starts]
+        return np.where(self._over_paths(self._is_unstable) > 0, np.nan, sums)
+
+    def log_determinants(self, systems: System) -> Floats:
+        # A complex step shows in the angle of the sign.
+        signs, logs = self._determinants(systems)
+        return self._over_paths(logs + 1j * signs.imag / signs.real)
+
+    def limits(self, systems: System) -> Floats:
+        """Beyond a unit root the ratio changes its sign, but the responses add up to infinity with the numerator's."""
+        is_unstable = self._unstable_groups(systems)
+        flips = self._over_paths(is_unstable & (self._determinants(systems)[0] < 0))
+        infinite = np.copysign(np.inf, self.effects(systems) * (-1) ** flips)
+        return np.where(self._over_paths(is_unstable) > 0, infinite, 0.0)
 
 
 class ReducedForm(NamedTuple):
@@ -96,7 +136,7 @@ class ReducedForm(NamedTuple):
     covariance: Estimated
 
 
-def reduced_form(fit: Fit, method: Method) -> ReducedForm:
+def reduced_form(fit: Fit, method: Intervals) -> ReducedForm:
     specification = fit.specification
     part, position = whole(fit, ("covariance", "intercept")), specification.position
     modelled = places(specification, specification.modelled)

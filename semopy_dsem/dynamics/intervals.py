@@ -1,35 +1,38 @@
-"""Labelled estimates with intervals, by the delta method or a bootstrap."""
+"""Labelled estimates with intervals: by the delta method, Fieller's method or a bootstrap.
+
+A long-run effect is a ratio `r = N / D` of polynomials in the paths, where D is the determinant of the feedback that it
+passes through. Near a unit root D is close to 0, and r is far from normal. Fieller's interval holds every `r0` for
+which a test accepts `N - r0 D = 0`. With `d = r0 - r`, `g = log D` and the critical value c, that is
+
+    d^2 <= c^2 (var(r) - 2 d cov(r, g) + d^2 var(g)).
+
+It is the delta method's interval where nothing feeds back, and unbounded where D does not differ from 0.
+
+References: Fieller (1954), Some problems in interval estimation. Kilian (1998), Small-sample confidence intervals for
+impulse response functions, for the bootstrap's correction of bias.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from html import escape
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..errors import LimitError
+from ..errors import LimitError, OptionError
 from ..options import normal_multiple, require_choice, require_jobs, require_whole_number
 from ..system import Floats
 from .bootstrap import bootstrap
-from .quantities import CELLS, Quantity
+from .quantities import CELLS, Quantity, Ratio
 from .simulation import require_seed
 
 _FAR = 1e300
 
 
-class IntervalOptions(TypedDict, total=False):
-    intervals: str | None
-    level: float
-    draws: int
-    seed: int | None
-    n_jobs: int | None
-    progress: bool | None
-
-
 @dataclass(frozen=True)
-class Method:
+class Intervals:
     intervals: str | None = "delta"
     level: float = 0.95
     draws: int = 1000
@@ -38,17 +41,11 @@ class Method:
     progress: bool | None = None
 
     def __post_init__(self) -> None:
-        require_choice("intervals", self.intervals, ("delta", "bootstrap", None))
+        require_choice("intervals", self.intervals, ("delta", "fieller", "bootstrap", None))
         normal_multiple(self.level)
         require_whole_number("draws", self.draws, 2)
         require_seed(self.seed)
         require_jobs(self.n_jobs)
-
-    @classmethod
-    def of(cls, options: IntervalOptions) -> Method:
-        for name in options:
-            require_choice("keyword", name, list(IntervalOptions.__annotations__))
-        return cls(**options)
 
 
 class Bands(NamedTuple):
@@ -57,35 +54,62 @@ class Bands(NamedTuple):
     method: str
 
 
-def bands(quantity: Quantity, method: Method) -> Bands:
+def bands(quantity: Quantity, method: Intervals) -> Bands:
     """NaN for whatever the fit does not determine."""
-    estimate, level = quantity.estimate, f"{100 * method.level:g}%"
+    estimate, percent = quantity.estimate, f"{100 * method.level:g}%"
     values = np.full((4, *quantity.shape), np.nan)
     values[0], words = estimate, "No intervals."
+    multiple = normal_multiple(method.level)
     with np.errstate(all="ignore"):
         if method.intervals == "delta":
-            errors, multiple = quantity.delta_errors(), normal_multiple(method.level)
+            errors = quantity.delta_errors()
             values[1:] = errors, estimate - multiple * errors, estimate + multiple * errors
-            words = f"{level} intervals by the delta method."
+            words = f"{percent} intervals by the delta method."
+        elif method.intervals == "fieller":
+            values[1:] = _fieller(quantity, multiple)
+            words = f"{percent} intervals by Fieller's method."
         elif method.intervals == "bootstrap":
-            if method.draws * max(quantity.size, len(quantity.fit.theta)) > 5 * CELLS:
-                raise LimitError(
-                    f"The draws would hold more than {5 * CELLS:,} numbers. Ask for fewer draws or steps, or choose "
-                    "variables with cause= and effect=."
-                )
-            thetas, scheme = bootstrap(quantity.fit, method.draws, method.seed, method.n_jobs, method.progress)
-            draws = np.concatenate(list(quantity.at(np.array([quantity.part.values(theta) for theta in thetas]))))
+            draws, words = _draws(quantity, method)
             values[1:] = _percentiles(draws, estimate, method.level)
-            words = f"{level} percentile intervals from {len(draws):,} bootstrap draws of {scheme}."
+            words = f"{percent} {words}"
     values[:, quantity.undetermined() | ~np.isfinite(estimate)] = np.nan
     return Bands(values + 0.0, method.level, words)
 
 
+def _fieller(ratio: Quantity, multiple: float) -> Floats:
+    """Of an unbounded set, the piece around the estimate. The other belongs to unstable dynamics."""
+    if not isinstance(ratio, Ratio):
+        raise OptionError("intervals='fieller' is for long_run_effects(). Here, choose 'delta' or 'bootstrap'.")
+    variance, covariance, log_variance = ratio.sampling_moments()
+    curvature, slope, spread = 1 - multiple**2 * log_variance, multiple**2 * covariance, multiple**2 * variance
+    # The roots of `curvature d^2 + 2 slope d - spread`, in a form that stays exact as the curvature passes 0.
+    root = np.sqrt(slope**2 + curvature * spread)
+    below, above = (np.where(divisor > 0, spread / divisor, np.inf) for divisor in (root - slope, root + slope))
+    below[variance == 0] = above[variance == 0] = 0.0
+    return np.array([np.sqrt(variance), ratio.estimate - below, ratio.estimate + above])
+
+
+def _draws(quantity: Quantity, method: Intervals) -> tuple[Floats, str]:
+    fit, part = quantity.fit, quantity.part
+    if method.draws * max(quantity.size, len(fit.theta)) > 5 * CELLS:
+        raise LimitError(
+            f"The draws would hold more than {5 * CELLS:,} numbers. Ask for fewer draws or steps, or choose "
+            "variables with cause= and effect=."
+        )
+    thetas, scheme = bootstrap(fit, method.draws, method.seed, method.n_jobs, method.progress)
+    rows, kind = np.array([part.values(theta) for theta in thetas]), "percentile"
+    if isinstance(quantity, Ratio) and len(part.lags) > 1:
+        # Persistence is underestimated once in the fit and once more in each draw. Wild draws do not set the bias.
+        typical = np.clip(rows, *np.quantile(rows, [0.01, 0.99], axis=0)).mean(axis=0)
+        rows, kind = rows - 2 * (typical - part.values(fit.theta)), "bias-corrected percentile"
+    return quantity.draws(rows), f"{kind} intervals from {len(rows):,} bootstrap draws of {scheme}."
+
+
 def _percentiles(draws: Floats, estimate: Floats, level: float) -> Floats:
-    """A draw without a value, such as a long-run effect of unstable dynamics, counts as infinitely large."""
-    is_finite = np.isfinite(draws)
-    errors = np.where(is_finite.all(axis=0), (draws - estimate).std(axis=0, ddof=1), np.inf)
-    ranked = np.sort(np.where(is_finite, draws, np.copysign(_FAR, estimate)).reshape(len(draws), -1).T.copy())
+    """A draw without a value counts as infinitely far out."""
+    draws = np.where(np.isnan(draws), np.copysign(np.inf, estimate), draws)
+    errors = np.where(np.isfinite(draws).all(axis=0), (draws - estimate).std(axis=0, ddof=1), np.inf)
+    ranked = np.sort(draws.clip(-_FAR, _FAR).reshape(len(draws), -1).T.copy())
     ranks = np.clip(np.array([1 - level, 1 + level]) / 2 * (len(draws) + 1) - 1, 0, len(draws) - 1)
     below, above = ranked[:, np.floor(ranks).astype(np.intp)], ranked[:, np.ceil(ranks).astype(np.intp)]
     limits = (below + (above - below) * (ranks % 1)).T.reshape(2, *estimate.shape)

@@ -10,6 +10,7 @@ from ..estimation import Fit, Smoother, one_step_predictions
 from ..options import require_whole_number
 from ..system import Floats, Integers
 from .levels import grid_units, identities, observed_cells, places, unit_shifts
+from .selection import Names, chosen
 from .wiring import wiring_of
 
 
@@ -94,7 +95,7 @@ def autocorrelations(fit: Fit, errors: Floats, lags: int) -> tuple[Floats, Float
         return values / (centred**2).sum(axis=0) * shrinkage, np.sqrt(shrinkage / counts)
 
 
-def autocorrelation_tables(fit: Fit, lags: int | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+def autocorrelation_tables(fit: Fit, lags: int | None, variables: Names = None) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Of the prediction errors, with their standard errors. Identities only repeat others, and are left out."""
     specification, longest = fit.specification, int(np.diff(fit.series.segment_bounds).max())
     if lags is not None:
@@ -103,8 +104,8 @@ def autocorrelation_tables(fit: Fit, lags: int | None) -> tuple[pd.DataFrame, pd
         raise OptionError(f"No two rows of one series, unit or day are {lags or 1} apart. The longest has {longest}.")
     indicators = {row.left for row in specification.paths if row.right in specification.latent}
     exact = wiring_of(fit).undisturbed - indicators
-    names = [name for name in outcomes(fit) if name not in exact]
-    errors = prediction_errors(fit)[:, [name not in exact for name in outcomes(fit)]]
+    names = list(chosen("variables", variables, [name for name in outcomes(fit) if name not in exact]))
+    errors = prediction_errors(fit)[:, [outcomes(fit).index(name) for name in names]]
     values, spreads = autocorrelations(fit, errors, lags or min(longest - 1, max(3, min(longest // 4, 20))))
     paired = np.flatnonzero(~np.isnan(values).all(axis=1))
     if not len(paired):

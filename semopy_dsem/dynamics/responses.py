@@ -14,7 +14,7 @@ from ..errors import DsemWarning, OptionError
 from ..estimation import Fit
 from ..options import require_choice, require_flag, require_whole_number
 from ..system import Floats, System
-from .intervals import Estimated, Method, bands, labelled
+from .intervals import Estimated, Intervals, bands, labelled
 from .part import Part, between
 from .quantities import Quantity
 from .recursion import cholesky, is_root_of
@@ -44,7 +44,7 @@ class Decomposition(Estimated):
 
 
 def impulse_responses(
-    fit: Fit, steps: int, cause: Names, effect: Names, impulse: str, order: Names, cumulative: bool, method: Method
+    fit: Fit, steps: int, cause: Names, effect: Names, impulse: str, order: Names, cumulative: bool, method: Intervals
 ) -> Responses:
     specification = fit.specification
     require_whole_number("steps", steps, 0)
@@ -68,7 +68,31 @@ def impulse_responses(
     return Responses(*fields, impulse, shocks.order)
 
 
-def variance_decomposition(fit: Fit, steps: int, effect: Names, order: Names, method: Method) -> Decomposition:
+def responses_to_draw(
+    fit: Fit,
+    steps: int | Responses,
+    cause: Names,
+    effect: Names,
+    impulse: str,
+    order: Names,
+    cumulative: bool,
+    method: Intervals,
+) -> Responses:
+    """Those given in place of `steps`, or else by default those to every cause that acts on something."""
+    if isinstance(steps, Responses):
+        has_names = any(names is not None for names in (cause, effect, order))
+        if has_names or (impulse, cumulative, method) != ("unit", False, Intervals()):
+            raise OptionError("Other arguments cannot change responses that are already computed.")
+        return steps
+    if not fit.specification.max_lag:
+        raise OptionError("A model without lags has no responses over time. See effects().")
+    if cause is None:
+        acting = {row.right for row in wiring_of(fit).paths}
+        cause = [name for name in default_causes(fit, impulse) if name in acting] or None
+    return impulse_responses(fit, steps, cause, effect, impulse, order, cumulative, method)
+
+
+def variance_decomposition(fit: Fit, steps: int, effect: Names, order: Names, method: Intervals) -> Decomposition:
     specification = fit.specification
     require_whole_number("steps", steps, 1)
     causes, effects = (

@@ -53,8 +53,9 @@ def test_the_seed_alone_decides_the_draws(capsys):
     def limits(**options):
         return fitted("var").long_run_effects(intervals="bootstrap", draws=600, **options).lower
 
-    with joblib.parallel_config("threading"):
-        assert limits().equals(limits(n_jobs=2))
+    for backend in ("threading", "multiprocessing"):
+        with joblib.parallel_config(backend):
+            assert limits().equals(limits(n_jobs=2))
     assert not limits().equals(limits(seed=1))
     assert capsys.readouterr().err == ""
     limits(progress=True)
@@ -76,8 +77,10 @@ def test_failed_draws_are_reported(monkeypatch):
     refit, result = bootstrap.refit_many, fitted("autoregression")
 
     def fail(count):
-        lost = np.where(np.arange(100) < count, np.nan, 0.0)[:, None]
-        monkeypatch.setattr(bootstrap, "refit_many", lambda state, draws: refit(state, draws) + lost)
+        lost = iter(np.where(np.arange(100) < count, np.nan, 0.0))
+        monkeypatch.setattr(
+            bootstrap, "refit_many", lambda state, draws: refit(state, draws) + [[next(lost)] for _ in draws]
+        )
         return result.effects(intervals="bootstrap", draws=100)
 
     with pytest.warns(dsem.DsemWarning, match="10 of 100") as caught:

@@ -12,7 +12,7 @@ from statsmodels.tsa.api import VAR, AutoReg
 from statsmodels.tsa.stattools import acf
 
 import semopy_dsem as dsem
-from semopy_dsem.estimation.fitting import series_for
+from semopy_dsem.data import series_for
 
 NAMES = list(growth())
 

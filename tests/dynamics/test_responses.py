@@ -9,7 +9,7 @@ from simulated import simulate
 from statsmodels.tsa.api import VAR
 
 import semopy_dsem as dsem
-from semopy_dsem.identifiability.effects import judge_effect
+from semopy_dsem.identifiability import judge_effect
 
 NAMES = list(growth())
 IDENTIFIED = [kind for kind in KINDS if kind not in ("unidentified", "open scale", "constant source")]
@@ -133,7 +133,7 @@ def test_mediation_has_sobel_errors():
 def test_cumulative_effects_approach_the_long_run():
     result = fitted("loop")
     last = result.effects(300, cause="x", effect="b", cumulative=True).upper.total.iloc[-1]
-    assert_allclose(last, result.long_run_effects().upper.loc["b", "x"])
+    assert_allclose(last, result.long_run_effects(intervals="delta").upper.loc["b", "x"])
 
 
 def test_only_paths_through_a_unit_root_have_no_long_run_effect():
@@ -252,7 +252,7 @@ def test_results_can_be_pickled_and_show_names_as_text():
         ({"intervals": "bootstrap", "draws": 10**9}, "fewer draws"),
         ({"seed": -1}, "seed=-1"),
         ({"n_jobs": 0}, "n_jobs=0"),
-        ({"levl": 0.9}, "Did you mean 'level'"),
+        ({"intervals": "fieller"}, "long_run_effects"),
     ],
 )
 def test_bad_arguments_are_refused(options, message):

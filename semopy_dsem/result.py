@@ -1,0 +1,1051 @@
+"""The result of a fit: a thin front for estimation/, dynamics/, diagnostics/ and display/."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from . import diagnostics, dynamics
+from .diagnostics import ChiSquareTest, FitStatistics, LagOrders
+from .display.page import frame_table, page, picture, preformatted
+from .display.summary import Summary, summarise
+from .dynamics import Decomposition, Estimated, Forecast, Intervals, Names, ReducedForm, Responses, Smoothed
+from .errors import OptionError
+from .estimation import Fit, estimate_columns, estimates_and_errors, row_function, row_names, standardised_estimates
+from .files import write_atomically
+from .identifiability.equivalents import find_equivalents
+from .interop import Drawable
+from .options import FitOptions, normal_multiple
+from .report import Report
+from .syntax import Specification, read_model
+from .system import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+def result_of(fit: Fit) -> Result:
+    """The fit with the other solutions that suit any data equally well, and the warnings about them."""
+    solutions = find_equivalents(fit.verdicts, fit.theta)
+    twins = "Another admissible solution fits these or any data equally well. See result.equivalent_solutions()."
+    warnings = [twins] if solutions else []
+    return Result(replace(fit, warnings=(*fit.warnings, *warnings)) if warnings else fit, solutions)
+
+
+class Result:
+    """A fitted model, as `Model.fit` returns it. It is immutable, and can be pickled.
+
+    Examples
+    --------
+    >>> frame = dsem.simulate("y ~ 0.5*L1(y) + 0.3*x", 200, seed=0)
+    >>> result = dsem.Model("y ~ L1(y) + x").fit(frame)
+    >>> table = result.inspect()
+    >>> responses = result.impulse_responses(8, cause="x")
+    """
+
+    _fit: Fit
+    _equivalents: tuple[Floats, ...]
+
+    def __init__(self, fit: Fit, equivalents: Sequence[Floats] | None = None) -> None:
+        if equivalents is None:
+            searched = result_of(fit)
+            fit, equivalents = searched._fit, searched._equivalents
+        self.__dict__.update(_fit=fit, _equivalents=tuple(equivalents))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"A result cannot be changed, so '{name}' cannot be set.")
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"A result cannot be changed, so '{name}' cannot be deleted.")
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    # The fit
+
+    @property
+    def specification(self) -> Specification:
+        """The parameter table of the text, with every default added."""
+        return self._fit.specification
+
+    @property
+    def report(self) -> Report:
+        """The check that preceded the fit."""
+        return Report(self._fit.verdicts)
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood at its maximum, given the sources and first rows that the fit conditions on."""
+        return self._fit.loglik
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion. Lower is better."""
+        return diagnostics.aic(self.loglik, self._fit.free_parameters)
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion. Lower is better."""
+        return diagnostics.bic(self.loglik, self._fit.free_parameters, self.nobs)
+
+    @property
+    def nobs(self) -> int:
+        """The number of time points in the likelihood."""
+        return self._fit.nobs
+
+    @property
+    def converged(self) -> bool:
+        """Always true: a fit that finds no maximum raises ConvergenceError."""
+        return True
+
+    @property
+    def initial(self) -> str:
+        """The start that was used: "conditional", "stationary", "zero", "free", or "none" without lags."""
+        return self._fit.initial
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Every warning about the data, the model and the estimates that the fit gave."""
+        return self._fit.warnings
+
+    # Estimates
+
+    def summary(self) -> Summary:
+        """The facts of the fit, its estimates and its warnings.
+
+        Returns
+        -------
+        Summary
+            A text, which a notebook shows as tables.
+        """
+        return summarise(self._fit)
+
+    def inspect(self, std_est: bool = False) -> pd.DataFrame:
+        """The estimates, in semopy's layout.
+
+        Parameters
+        ----------
+        std_est : bool
+            Whether to add the column `Est. Std`, standardised within each row's own level, group and wave.
+
+        Returns
+        -------
+        DataFrame
+            One row for each parameter, fixed ones included, and for each `:=` name. What is not identified is NaN.
+        """
+        columns = estimate_columns(self._fit)
+        table = pd.DataFrame(columns, copy=False)
+        if std_est:
+            table.insert(4, "Est. Std", standardised_estimates(self._fit, columns["Estimate"]))
+        return table
+
+    @property
+    def params(self) -> pd.Series[float]:
+        """The estimates by row name, such as "y ~ L1(y)" or "y ~~ y [between]"."""
+        return pd.Series(estimates_and_errors(self._fit)[0], row_names(self._fit), name="Estimate")
+
+    @property
+    def std_errors(self) -> pd.Series[float]:
+        """The standard errors of `params`. A fixed row has NaN."""
+        return pd.Series(estimates_and_errors(self._fit)[1], row_names(self._fit), name="Std. Err")
+
+    def cov_params(self) -> pd.DataFrame:
+        """The sampling covariance of `params`.
+
+        Returns
+        -------
+        DataFrame
+            By row name. It is zero for fixed rows, and NaN for unidentified ones.
+        """
+        fit, names = self._fit, row_names(self._fit)
+        jacobian = row_function(fit).jacobian(fit.theta)
+        jacobian[[name in fit.unidentified for name in names]] = np.nan
+        return pd.DataFrame(jacobian @ fit.covariance @ jacobian.T, names, names)
+
+    def conf_int(self, level: float = 0.95) -> pd.DataFrame:
+        """Confidence intervals for `params`: normal ones, or t intervals where errors are clustered by unit.
+
+        Parameters
+        ----------
+        level : float
+            The coverage of each interval.
+
+        Returns
+        -------
+        DataFrame
+            The columns `lower` and `upper`, by row name.
+        """
+        estimates, errors = estimates_and_errors(self._fit)
+        margins = normal_multiple(level) * errors
+        return pd.DataFrame({"lower": estimates - margins, "upper": estimates + margins}, row_names(self._fit))
+
+    def equivalent_solutions(self) -> list[pd.DataFrame]:
+        """Other admissible estimates that fit any data equally well, apart from signs of latent variables.
+
+        Returns
+        -------
+        list of DataFrame
+            One table for each, with the rows of `inspect()`. It is empty if the model is globally identified.
+        """
+        tables = (pd.DataFrame(estimate_columns(replace(self._fit, theta=theta))) for theta in self._equivalents)
+        return [table.loc[:, :"Estimate"] for table in tables]
+
+    # Units and unobserved cells
+
+    @property
+    def between_covariance(self) -> pd.DataFrame | None:
+        """The covariance of the units' means, or None without random intercepts."""
+        return dynamics.between_covariance(self._fit)
+
+    def unit_effects(self) -> Smoothed:
+        """What the data say about each unit: how far its means lie from the common ones, and its `rv` effects.
+
+        Returns
+        -------
+        Smoothed
+            The frames `mean` and `std_err`, with a row for each unit. The parameters are taken as known.
+
+        Raises
+        ------
+        OptionError
+            If the fit has no random effects.
+        UnidentifiedError
+            If they depend on what is not identified.
+        """
+        return dynamics.unit_effects(self._fit)
+
+    def factor_scores(self) -> Smoothed:
+        """The latent variables given all the data, as a Kalman smoother gives them.
+
+        Returns
+        -------
+        Smoothed
+            The frames `mean` and `std_err`, on the index of the fitted frame.
+
+        Raises
+        ------
+        OptionError
+            If the model has no latent variable.
+        UnidentifiedError
+            If they depend on what is not identified.
+        """
+        return dynamics.factor_scores(self._fit)
+
+    def imputed(self) -> Smoothed:
+        """The model's columns with their missing cells filled in.
+
+        Returns
+        -------
+        Smoothed
+            The frames `mean` and `std_err`, on the index of the fitted frame. Observed cells have an error of 0.
+
+        Raises
+        ------
+        UnidentifiedError
+            If the missing cells depend on something that these data leave open.
+        """
+        return dynamics.imputed(self._fit)
+
+    # Responses and effects
+
+    def roots(self) -> pd.DataFrame:
+        """The eigenvalues of the companion matrix. statsmodels' `roots` are their reciprocals.
+
+        Returns
+        -------
+        DataFrame
+            `real`, `imag`, `modulus`, `period` and the `variables` of the feedback group, largest first.
+        """
+        return dynamics.root_table(self._fit)
+
+    def is_stable(self) -> bool:
+        """Whether the effect of an impulse dies out.
+
+        Returns
+        -------
+        bool
+            Whether every root has a modulus below 1.
+
+        Raises
+        ------
+        UnidentifiedError
+            If the answer depends on roots that are not identified.
+        """
+        return dynamics.is_stable(self._fit)
+
+    def impulse_responses(
+        self,
+        steps: int = 10,
+        *,
+        cause: Names = None,
+        effect: Names = None,
+        impulse: str = "unit",
+        order: Names = None,
+        cumulative: bool = False,
+        intervals: str | None = "delta",
+        level: float = 0.95,
+        draws: int = 1000,
+        seed: int | None = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> Responses:
+        """How each variable responds over time to an impulse in the equation of each cause.
+
+        Parameters
+        ----------
+        steps : int
+            The last lag.
+        cause, effect : str or list of str, optional
+            By default every variable is a cause, and every modelled one an effect.
+        impulse : {"unit", "sd", "cholesky"}
+            An impulse of 1, of one standard deviation of the disturbance, or of its part that is orthogonal to
+            earlier disturbances.
+        order : list of str, optional
+            The Cholesky order of disturbances that covary.
+        cumulative : bool
+            Whether to sum the responses up to each lag.
+        intervals : {"delta", "bootstrap", None}
+            The delta method follows the fit's standard errors. The bootstrap refits the model to each draw.
+        level : float
+            The coverage of each interval.
+        draws : int
+            The number of bootstrap draws.
+        seed : int or None
+            Of the bootstrap. None draws anew each time.
+        n_jobs : int, optional
+            joblib's number of processes. The result does not depend on it.
+        progress : bool, optional
+            Whether to show a bar. By default a terminal or a notebook does.
+
+        Returns
+        -------
+        Responses
+            The frames `estimate`, `std_err`, `lower` and `upper`, with a row for each lag and the columns
+            (cause, effect), and their tidy `table`. What is not identified is NaN.
+
+        Raises
+        ------
+        OptionError
+            If a name or a choice is not offered.
+        LimitError
+            If the table or its intervals would be too large.
+
+        Examples
+        --------
+        >>> result.impulse_responses(8, impulse="sd").estimate["x", "y"]
+        """
+        method = Intervals(intervals, level, draws, seed, n_jobs, progress)
+        return dynamics.impulse_responses(self._fit, steps, cause, effect, impulse, order, cumulative, method)
+
+    def effects(
+        self,
+        steps: int | None = None,
+        *,
+        cause: Names = None,
+        effect: Names = None,
+        cumulative: bool = False,
+        intervals: str | None = "delta",
+        level: float = 0.95,
+        draws: int = 1000,
+        seed: int | None = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> Estimated:
+        """Direct, indirect (mediated) and total effects at each lag.
+
+        Parameters
+        ----------
+        steps : int, optional
+            The last lag, by default the model's longest.
+        cause, effect, cumulative
+            As in `impulse_responses`.
+        intervals, level, draws, seed, n_jobs, progress
+            As in `impulse_responses`.
+
+        Returns
+        -------
+        Estimated
+            With the rows (cause, effect, lag) and the columns `direct`, `indirect` and `total`.
+
+        Raises
+        ------
+        OptionError, LimitError
+            As in `impulse_responses`.
+        """
+        method = Intervals(intervals, level, draws, seed, n_jobs, progress)
+        return dynamics.effects_by_lag(self._fit, steps, cause, effect, cumulative, method)
+
+    def long_run_effects(
+        self,
+        *,
+        cause: Names = None,
+        effect: Names = None,
+        intervals: str | None = "fieller",
+        level: float = 0.95,
+        draws: int = 1000,
+        seed: int | None = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> Estimated:
+        """Total effects summed over all lags.
+
+        Parameters
+        ----------
+        cause, effect
+            As in `impulse_responses`.
+        intervals : {"fieller", "delta", "bootstrap", None}
+            A long-run effect is a ratio. Fieller's interval and the bias-corrected bootstrap allow for that, and are
+            unbounded where the data cannot rule out a unit root. The delta method covers too seldom there.
+        level, draws, seed, n_jobs, progress
+            As in `impulse_responses`.
+
+        Returns
+        -------
+        Estimated
+            With a row for each effect and a column for each cause. NaN where a path leads through unstable dynamics.
+
+        Raises
+        ------
+        OptionError, LimitError
+            As in `impulse_responses`.
+        """
+        method = Intervals(intervals, level, draws, seed, n_jobs, progress)
+        return dynamics.long_run_effects(self._fit, cause, effect, method)
+
+    def variance_decomposition(
+        self,
+        steps: int = 10,
+        *,
+        effect: Names = None,
+        order: Names = None,
+        intervals: str | None = "delta",
+        level: float = 0.95,
+        draws: int = 1000,
+        seed: int | None = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> Decomposition:
+        """Each disturbance's share of the forecast error variance, given the sources.
+
+        Parameters
+        ----------
+        steps : int
+            The longest horizon.
+        effect, order
+            As in `impulse_responses`. Without `order`, disturbances that covary take the model's, with a warning.
+        intervals, level, draws, seed, n_jobs, progress
+            As in `impulse_responses`.
+
+        Returns
+        -------
+        Decomposition
+            With a row for each step and the columns (effect, cause).
+
+        Raises
+        ------
+        OptionError, LimitError
+            As in `impulse_responses`.
+        """
+        method = Intervals(intervals, level, draws, seed, n_jobs, progress)
+        return dynamics.variance_decomposition(self._fit, steps, effect, order, method)
+
+    def reduced_form(
+        self,
+        *,
+        intervals: str | None = "delta",
+        level: float = 0.95,
+        draws: int = 1000,
+        seed: int | None = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> ReducedForm:
+        """The model solved for its current values: a vector autoregression with the sources as regressors.
+
+        Parameters
+        ----------
+        intervals, level, draws, seed, n_jobs, progress
+            As in `impulse_responses`.
+
+        Returns
+        -------
+        ReducedForm
+            Its `coefficients`, and the `covariance` of its errors.
+
+        Raises
+        ------
+        OptionError, LimitError
+            As in `impulse_responses`.
+        """
+        return dynamics.reduced_form(self._fit, Intervals(intervals, level, draws, seed, n_jobs, progress))
+
+    # Forecasts, residuals and simulation
+
+    def forecast(self, steps: int = 1, future: object = None, *, level: float = 0.95, latent: bool = False) -> Forecast:
+        """The next time points of each unit, with the parameters taken as known.
+
+        Parameters
+        ----------
+        steps : int
+            How many.
+        future : DataFrame or dict, optional
+            The sources at those times: `steps` rows, rows labelled with times and units, or one number for each.
+        level : float
+            The coverage of each interval.
+        latent : bool
+            Whether to add the latent variables.
+
+        Returns
+        -------
+        Forecast
+            The frames `mean`, `std_err`, `lower` and `upper` on the continued index, and their tidy `table`.
+
+        Raises
+        ------
+        OptionError, DataError
+            If `future` lacks a source that acts within the horizon.
+
+        Examples
+        --------
+        >>> result.forecast(4, future={"x": [1, 1, 0, 0]}).mean
+        """
+        return dynamics.forecast(self._fit, steps, future, level, latent)
+
+    def fitted_values(self) -> pd.DataFrame:
+        """Each modelled column as predicted from the unit's earlier rows and this row's sources.
+
+        Returns
+        -------
+        DataFrame
+            On the index of the fitted frame, with NaN in rows that are not in the likelihood.
+        """
+        return self._fit.series.label(dynamics.fitted_values(self._fit), dynamics.outcomes(self._fit))
+
+    def residuals(self) -> pd.DataFrame:
+        """The one-step prediction errors, which are white noise if the model is right.
+
+        Returns
+        -------
+        DataFrame
+            The data less `fitted_values()`.
+        """
+        return self._fit.series.label(dynamics.prediction_errors(self._fit), dynamics.outcomes(self._fit))
+
+    def disturbances(self) -> pd.DataFrame:
+        """The error of each structural equation, with unobserved terms at their mean given all the data.
+
+        Returns
+        -------
+        DataFrame
+            On the index of the fitted frame, with NaN in rows that are not in the likelihood.
+        """
+        return self._fit.series.label(dynamics.disturbances(self._fit), self._fit.specification.modelled)
+
+    def residual_autocorrelations(self, lags: int | None = None) -> pd.DataFrame:
+        """The autocorrelations of `residuals()`. No pair of rows crosses a unit or a day.
+
+        Parameters
+        ----------
+        lags : int, optional
+            The last lag, by default up to 20.
+
+        Returns
+        -------
+        DataFrame
+            With a row for each lag.
+
+        Raises
+        ------
+        OptionError
+            If no two rows are that far apart.
+        """
+        return dynamics.autocorrelation_tables(self._fit, lags)[0]
+
+    def simulate(
+        self,
+        steps: int | None = None,
+        *,
+        seed: int | None = None,
+        units: int | None = None,
+        sources: object = None,
+        latent: bool = False,
+    ) -> pd.DataFrame:
+        """Data drawn from the estimates.
+
+        Parameters
+        ----------
+        steps : int, optional
+            The length of new series. Without it, a replica of the data, with their times, units, sources and gaps.
+        seed : int, optional
+            By default each call draws new data.
+        units, sources, latent
+            As in `simulate`.
+
+        Returns
+        -------
+        DataFrame
+            With a column for each observed variable.
+
+        Raises
+        ------
+        UnidentifiedError
+            If the data would depend on what is not identified.
+        """
+        return dynamics.simulate_fit(self._fit, steps, seed, units, sources, latent)
+
+    # Judging the model
+
+    def fit_statistics(self, max_parameters: int = diagnostics.MAX_PARAMETERS) -> FitStatistics:
+        """How far the model is from the saturated one.
+
+        Parameters
+        ----------
+        max_parameters : int
+            A saturated model without a closed form is fitted only if it has at most this many.
+
+        Returns
+        -------
+        FitStatistics
+            The chi-square test, CFI, TLI, RMSEA, SRMR, AIC and BIC.
+        """
+        return diagnostics.fit_statistics(self._fit, max_parameters)
+
+    def r_squared(self) -> pd.Series[float]:
+        """The explained share of the variance of each variable that has a cause, within its own level.
+
+        Returns
+        -------
+        Series
+            One less the standardised variance of the disturbance. NaN if that is not identified.
+        """
+        return diagnostics.r_squared(self._fit)
+
+    def test_whiteness(self, lags: int | None = None) -> ChiSquareTest:
+        """A portmanteau test that the one-step prediction errors are uncorrelated over time.
+
+        Parameters
+        ----------
+        lags : int, optional
+            The last lag, usually 10.
+
+        Returns
+        -------
+        ChiSquareTest
+            Of all variables together, and of each.
+        """
+        return diagnostics.whiteness_test(self._fit, lags)
+
+    def test_normality(self) -> ChiSquareTest:
+        """A test that the one-step prediction errors have normal skewness and kurtosis.
+
+        Returns
+        -------
+        ChiSquareTest
+            Of all variables together, and of each.
+        """
+        return diagnostics.normality_test(self._fit)
+
+    def wald_test(self, *restrictions: str | Sequence[str]) -> ChiSquareTest:
+        """A joint Wald test of restrictions on the parameters.
+
+        Parameters
+        ----------
+        *restrictions : str or list of str
+            Equations such as "a == b" or "y ~ L1(x) == 0". With none, that every free path is zero.
+
+        Returns
+        -------
+        ChiSquareTest
+            With its statistic, degrees of freedom and p-value.
+
+        Raises
+        ------
+        ModelError
+            If a restriction cannot be read.
+        """
+        return diagnostics.wald_test(self._fit, restrictions)
+
+    def granger_test(self, cause: str | Iterable[str], effect: str | Iterable[str]) -> ChiSquareTest:
+        """Whether the past of `cause` helps to predict `effect`, given the past of the model's other variables.
+
+        Parameters
+        ----------
+        cause, effect : str or list of str
+            Variables of the model.
+
+        Returns
+        -------
+        ChiSquareTest
+            A Wald test on the reduced form.
+
+        Raises
+        ------
+        OptionError
+            If a name is not among the variables.
+        """
+        return diagnostics.granger_test(self._fit, cause, effect)
+
+    def granger_table(self) -> pd.DataFrame:
+        """The Granger test of every pair of variables that the model links over time.
+
+        Returns
+        -------
+        DataFrame
+            With a row for each cause and effect.
+        """
+        return diagnostics.granger_table(self._fit)
+
+    def modification_indices(self, top: int | None = 20, max_lag: int | None = None) -> pd.DataFrame:
+        """The additions that would gain most and keep the model identified.
+
+        Parameters
+        ----------
+        top : int or None
+            How many to list. None lists all.
+        max_lag : int, optional
+            The longest lag to try. One beyond the model's own refits it on the rows that allow such lags.
+
+        Returns
+        -------
+        DataFrame
+            Each addition with its score test, its expected value and the whole text of the larger model.
+        """
+        return diagnostics.modification_indices(self._fit, top, max_lag)
+
+    # Pictures and pages
+
+    def plot_diagram(self, steps: int | None = None, *, ax: Axes | None = None) -> Figure:
+        """The path diagram, with the estimates on its edges.
+
+        Parameters
+        ----------
+        steps : int, optional
+            Unrolls the diagram over this many time steps.
+        ax : matplotlib Axes, optional
+            Where to draw. By default a new figure.
+
+        Returns
+        -------
+        Figure
+            Which shows in a notebook, and has `savefig`.
+        """
+        from .display.diagram import draw_diagram
+
+        return draw_diagram(self.specification, steps=steps, ax=ax, estimates=self._edge_labels())
+
+    def to_dot(self, steps: int | None = None) -> str:
+        """The path diagram for Graphviz.
+
+        Parameters
+        ----------
+        steps : int, optional
+            Unrolls the diagram over this many time steps.
+
+        Returns
+        -------
+        str
+            In the DOT language.
+        """
+        from .display.dot import to_dot
+
+        return to_dot(self.specification, steps=steps, estimates=self._edge_labels())
+
+    def _edge_labels(self) -> dict[str, tuple[float, float]]:
+        columns = estimate_columns(self._fit)
+        pairs = zip(columns["Estimate"].tolist(), columns["p-value"].tolist(), strict=True)
+        return dict(zip(row_names(self._fit), pairs, strict=True))
+
+    def plot_responses(
+        self,
+        steps: int | Responses = 10,
+        *,
+        cause: Names = None,
+        effect: Names = None,
+        impulse: str = "unit",
+        order: Names = None,
+        cumulative: bool = False,
+        intervals: str | None = "delta",
+        level: float = 0.95,
+        draws: int = 1000,
+        seed: int | None = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> Figure:
+        """A grid of impulse responses with their bands.
+
+        Parameters
+        ----------
+        steps : int or Responses
+            The last lag, or what `impulse_responses` returned.
+        cause, effect, impulse, order, cumulative
+            As in `impulse_responses`.
+        intervals, level, draws, seed, n_jobs, progress
+            As in `impulse_responses`.
+
+        Returns
+        -------
+        Figure
+            With a column for each impulse.
+
+        Raises
+        ------
+        OptionError
+            If the model has no lags, or every response is zero.
+        """
+        from .display.charts import draw_responses
+
+        method = Intervals(intervals, level, draws, seed, n_jobs, progress)
+        return draw_responses(
+            dynamics.responses_to_draw(self._fit, steps, cause, effect, impulse, order, cumulative, method)
+        )
+
+    def plot_forecast(
+        self,
+        steps: int = 10,
+        future: object = None,
+        *,
+        variables: Names = None,
+        unit: Hashable = None,
+        history: int | None = None,
+        level: float = 0.95,
+    ) -> Figure:
+        """The last observations, and then the forecast with its intervals.
+
+        Parameters
+        ----------
+        steps, future, level
+            As in `forecast`.
+        variables : str or list of str, optional
+            By default every modelled column.
+        unit : optional
+            Which unit of a panel to show, by default the first.
+        history : int, optional
+            How many observations to show.
+
+        Returns
+        -------
+        Figure
+            With a panel for each variable.
+
+        Raises
+        ------
+        OptionError
+            If the model has no lags, or `future` lacks a source.
+        """
+        from .display.charts import draw_forecast
+
+        past, parts, unit = dynamics.forecast_course(self._fit, steps, future, variables, unit, history, level)
+        return draw_forecast(past, parts, level, unit)
+
+    def plot_latent(self, *, variables: Names = None, unit: Hashable = None, level: float = 0.95) -> Figure:
+        """The course of the latent variables, given all the data.
+
+        Parameters
+        ----------
+        variables : str or list of str, optional
+            By default every latent variable.
+        unit : optional
+            Which unit of a panel to show, by default the first.
+        level : float
+            The coverage of the band.
+
+        Returns
+        -------
+        Figure
+            With a panel for each variable.
+
+        Raises
+        ------
+        OptionError
+            If the model has no lags or no latent variable.
+        UnidentifiedError
+            If they depend on what is not identified.
+        """
+        from .display.charts import draw_trajectories
+
+        parts, unit = dynamics.latent_course(self._fit, variables, unit, level)
+        return draw_trajectories(parts, level, unit)
+
+    def plot_residual_autocorrelations(
+        self, lags: int | None = None, *, variables: Names = None, level: float = 0.95
+    ) -> Figure:
+        """`residual_autocorrelations`, each with the range in which white noise would stay.
+
+        Parameters
+        ----------
+        lags : int, optional
+            The last lag, by default up to 20.
+        variables : str or list of str, optional
+            By default every modelled column.
+        level : float
+            The coverage of that range.
+
+        Returns
+        -------
+        Figure
+            With a panel for each variable.
+        """
+        from .display.charts import draw_autocorrelations
+
+        values, errors = dynamics.autocorrelation_tables(self._fit, lags, variables)
+        return draw_autocorrelations(values, normal_multiple(level) * errors, level)
+
+    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+        """One self-contained page with the verdict, the estimates, tests and plots.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            A file to write it to.
+
+        Returns
+        -------
+        str
+            The page.
+        """
+        html = page("Fitted model", self._page_sections())
+        if path is not None:
+            write_atomically(path, html)
+        return html
+
+    def _page_sections(self) -> dict[str, Callable[[], str]]:
+        specification = self.specification
+        sections: dict[str, Callable[[], str]] = {
+            "Model": lambda: preformatted(specification.text.strip()),
+            "Path diagram": partial(_plotted, self.plot_diagram, "Path diagram"),
+            "Identifiability": self.report._repr_html_,
+            "Estimates": self._repr_html_,
+        }
+        if self._equivalents:
+            sections["Equivalent solutions"] = lambda: "".join(map(frame_table, self.equivalent_solutions()))
+        sections["Fit statistics"] = lambda: preformatted(self.fit_statistics())
+        sections["Explained variance"] = lambda: frame_table(
+            self.r_squared().rename_axis("variable").reset_index(name="R-squared")
+        )
+        tests = (self.test_whiteness, self.test_normality) if specification.max_lag else (self.test_normality,)
+        sections["Residual tests"] = lambda: "".join(preformatted(test()) for test in tests)
+        if not specification.max_lag:
+            return sections
+        sections["Roots"] = lambda: frame_table(self.roots().head(12))
+        plots: dict[str, Callable[[], Any]] = {
+            "Residual autocorrelations": self.plot_residual_autocorrelations,
+            "Impulse responses": self.plot_responses,
+        }
+        plots |= {"Latent trajectories": self.plot_latent} if specification.latent else {}
+        plots |= {} if specification.sources else {"Forecast": self.plot_forecast}
+        return sections | {title: partial(_plotted, plot, title) for title, plot in plots.items()}
+
+    # What `semopy.semplot` reads, besides `inspect`
+
+    vars = Drawable.vars
+    last_result = Drawable.last_result
+
+
+def _plotted(plot: Callable[[], Any], title: str) -> str:
+    return picture(plot(), title)
+
+
+def compare(*results: Result | Mapping[str, Result] | Sequence[Result], refit: bool = True) -> pd.DataFrame:
+    """AIC, BIC and likelihood ratio tests of models of the same data.
+
+    Parameters
+    ----------
+    *results : Result, list of Result or dict of Result
+        Two or more, given one by one, in a list, or in a dict by name.
+    refit : bool
+        Whether fits whose rows or starts differ are fitted again on common ones. Otherwise they are refused.
+
+    Returns
+    -------
+    DataFrame
+        With a row for each model. One that is nested in another has a test against it.
+
+    Raises
+    ------
+    OptionError, DataError
+        If the likelihoods cannot be compared.
+
+    Examples
+    --------
+    >>> dsem.compare({"one lag": short, "two lags": long})
+    """
+    given = results[0] if len(results) == 1 and isinstance(results[0], Mapping | list | tuple) else results
+    named = given if isinstance(given, Mapping) else {f"model {i}": one for i, one in enumerate(given, 1)}
+    fits = {name: result._fit for name, result in named.items() if isinstance(result, Result)}
+    if len(fits) < max(len(named), 2):
+        raise OptionError("compare takes two or more results of `Model.fit`, or one dict of them by name.")
+    return diagnostics.compare_fits(fits, refit)
+
+
+def select_lags(
+    model: str | Drawable | Result | Sequence[str],
+    frame: pd.DataFrame,
+    max_lag: int = 4,
+    *,
+    time: Hashable | Sequence[str] | None = None,
+    unit: Hashable | Sequence[str] | None = None,
+    day: Hashable | Sequence[str] | None = None,
+    intercepts: str = "random",
+    missing: str = "ml",
+    initial: str | None = None,
+    se: str | None = None,
+    feedback: bool = True,
+    by_wave: Sequence[str] = (),
+    group: Hashable | None = None,
+    group_equal: Sequence[str] = (),
+    interval: str | float | None = None,
+    allow_extremes: bool = False,
+) -> LagOrders:
+    """Information criteria and tests of the lag orders 0 to `max_lag`, on the same rows.
+
+    Parameters
+    ----------
+    model : str, Model or list of str
+        A model, in which each free lagged path gets the lags 1 to p at order p, or a list of columns for their
+        unrestricted vector autoregression.
+    frame : DataFrame
+        The data.
+    max_lag : int
+        The highest order.
+    time, unit, day, intercepts, missing, initial, se, feedback, by_wave, group, group_equal, interval, allow_extremes
+        As in `Model.fit`.
+
+    Returns
+    -------
+    LagOrders
+        The criteria of each order, and the order that each of them selects.
+
+    Raises
+    ------
+    OptionError, DataError
+        If the model or the frame cannot be used.
+    """
+    keys: Any = {"time": time, "unit": unit, "day": day, "by_wave": by_wave, "group_equal": group_equal}
+    options = FitOptions(
+        intercepts=intercepts,
+        missing=missing,
+        initial=initial,
+        se=se,
+        feedback=feedback,
+        group=group,
+        interval=interval,
+        allow_extremes=allow_extremes,
+        **keys,
+    )
+    if isinstance(model, str):
+        return diagnostics.select_order(read_model(model), frame, max_lag, options)
+    if isinstance(model, Drawable | Result):
+        return diagnostics.select_order(model.specification, frame, max_lag, options)
+    names = list(model) if isinstance(model, list | tuple | pd.Index) else []
+    if not names or not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise OptionError("select_lags takes a model's text, a Model, or a list of distinct column names.")
+    return diagnostics.select_order(names, frame, max_lag, options)
