@@ -1,8 +1,9 @@
 """From a specification and a series to maximum likelihood estimates."""
 
 from ..options import FitOptions
-from .fit import Fit, Flags, is_determined
-from .fitting import fit_frame, fit_series
+from ..system import Flags
+from .fit import FinalState, Fit, Innovations, LevelMoments, is_determined
+from .fitting import fit_at, fit_frame, fit_series
 from .likelihood.fiml import FimlPoint as IndependentPoint
 from .likelihood.kalman_filter import DIFFUSE_VARIANCE, predictions
 from .likelihood.state_space import StateSpacePoint as SerialPoint
@@ -14,9 +15,9 @@ from .prepare.structure import depths, independent_columns, reachable, unit_root
 from .problem import Problem
 from .refitting import fit_on_same_rows, refit_many, same_start
 from .search import starting_values
-from .smoothing import FinalState, Smoother, fitted_point, one_step_predictions
+from .smoothing import Smoother, fitted_point, one_step_predictions
 from .standardising import standardised_estimates
-from .table import estimate_columns, estimates_and_errors, row_function, row_names
+from .table import estimate_columns, estimates_and_errors, p_values, row_function, row_names, shown_rows
 from .troubleshooting import listing
 from .units import fit_units
 
@@ -29,6 +30,8 @@ __all__ = [
     "FitOptions",
     "Flags",
     "IndependentPoint",
+    "Innovations",
+    "LevelMoments",
     "Problem",
     "SerialPoint",
     "Smoother",
@@ -37,6 +40,7 @@ __all__ = [
     "diagonal_scale",
     "estimate_columns",
     "estimates_and_errors",
+    "fit_at",
     "fit_frame",
     "fit_on_same_rows",
     "fit_series",
@@ -49,6 +53,7 @@ __all__ = [
     "moment_rows",
     "observed_values",
     "one_step_predictions",
+    "p_values",
     "pairwise_products",
     "predictions",
     "reachable",
@@ -56,6 +61,7 @@ __all__ = [
     "row_function",
     "row_names",
     "same_start",
+    "shown_rows",
     "spans",
     "standardised_estimates",
     "starting_values",

@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from ..data import Series
 from ..options import FitOptions
 from ..syntax import Specification, substitute
-from ..system import Floats, Integers
-from .fit import Flags
+from ..system import Flags, Floats, Integers
 from .likelihood.fiml import FimlLikelihood, FimlPoint
 from .likelihood.state_layout import StateLayout
 from .likelihood.state_space import StateSpaceLikelihood, StateSpacePoint
@@ -93,6 +92,10 @@ class Problem:
             if not likelihood.is_complete:
                 likelihood.variance_floor = 0.1 * self.starts.typical[self.main.variables]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is quicker to prepare again than to store."""
+        return Problem, (self.specification, self.series, self.options, self.rows)
+
     def _effects(self, order: Integers | None) -> Effects:
         specification, design, coordinates = self.specification, self.design, self.coordinates
         units = int(self._grid_unit[-1]) + 1
@@ -143,6 +146,11 @@ class Problem:
         theta = np.array([self.pinned.get(parameter.name, 0.0) for parameter in self.specification.parameters])
         theta[self.free] = self.coordinates.to_user(internal[: self.main.parameters])[: len(self.free)]
         return theta
+
+    def internal_of(self, values: Mapping[str, float]) -> Floats:
+        """Parameters that are not given get their starting values."""
+        plain = zip(self.specification.parameters, self.theta(self.starts.plain).tolist(), strict=True)
+        return self.internal(np.array([values.get(parameter.name, value) for parameter, value in plain]), {})
 
     def internal(self, theta: Floats, nuisance: Mapping[str, float]) -> Floats:
         """Nuisance parameters that were not estimated get their starting values."""

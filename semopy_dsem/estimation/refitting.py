@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..errors import DsemError
-from ..identifiability import Verdicts
 from ..options import FitOptions
 from ..syntax import Specification
-from ..system import Floats
-from .fit import Fit, Flags
-from .fitting import fit_series
+from ..system import Flags, Floats
+from .fit import Fit
 from .least_squares import least_squares, regression_groups
 from .likelihood.fiml import FimlLikelihood
 from .likelihood.windows import Windows
@@ -20,6 +19,9 @@ from .linear_algebra import guarded
 from .optimize import NewtonOptimizer
 from .problem import Problem
 from .search import search
+
+if TYPE_CHECKING:
+    from .series_fit import SeriesFit
 
 _BATCH_CELLS = 1_000_000
 
@@ -34,17 +36,16 @@ def fit_on_same_rows(fit: Fit, specification: Specification, rows: Flags | None 
     The model is not checked: what the data leave open is in `unidentified`. If it looks further back than those rows
     allow it has fewer, so to compare lag orders, pass the rows of the longest.
     """
-    options = replace(same_start(fit), allow_unidentified=True)
-    return fit_series(Verdicts(specification, {}, {}), fit.series, options, rows=fit.rows if rows is None else rows)
+    return fit.refit(specification, rows=rows)
 
 
 def refit_many(fit: Fit, draws: Floats) -> Floats:
-    """`theta` for each of `draws`, (draws, grid rows, series.columns), or NaN where no maximum is found.
+    return fit.refit_many(draws)
 
-    A draw has the missing cells of the series, and obeys its identities. There are no errors or diagnostics.
-    """
+
+def refit_draws(fit: SeriesFit, draws: Floats) -> Floats:
     with guarded():
-        problem = Problem(fit.specification, fit.series, fit.options, fit.rows)
+        problem = fit.problem
         slots = [fit.series.columns.index(name) for name in fit.specification.observed]
         groups = None if problem.pinned or fit.flat_directions.size else regression_groups(problem)
         if groups and len(problem.coordinates.loose) == problem.main.size:
@@ -61,7 +62,7 @@ def refit_many(fit: Fit, draws: Floats) -> Floats:
     return thetas
 
 
-def _climb(fit: Fit, problem: Problem, internal: Floats, values: Floats, slots: list[int]) -> Floats | float:
+def _climb(fit: SeriesFit, problem: Problem, internal: Floats, values: Floats, slots: list[int]) -> Floats | float:
     if isinstance(problem.likelihood, FimlLikelihood):
         windows = Windows(problem.main, values[:, slots], problem.redundant, problem.design.rows)
         likelihood = FimlLikelihood(problem.main, windows, None)

@@ -7,31 +7,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import ConvergenceError
 from ..system import Floats, Integers
-from .fit import Fit
+from .fit import FinalState, Fit
 from .likelihood.fiml import FimlPoint
-from .likelihood.kalman_filter import DIFFUSE_VARIANCE, predictions
 from .likelihood.state_space import StateSpacePoint
 from .linear_algebra import guarded
 from .prepare.sample import observed_values
 from .problem import Problem
-
-
-class FinalState(NamedTuple):
-    """For each segment, the joint normal law of its last `max_lag` time points and its unit's effect.
-
-    Entry `k * len(variables) + j` is variable j, k steps before the segment's last row. The effects follow, in the
-    order of `Fit.unit_effects.variables`; cells include them. A cell that no later equation reads is given as known.
-    The mean is NaN where a needed cell is missing from a segment too short to have an equation.
-    """
-
-    mean: Floats  # (segments, entries)
-    covariance: Floats  # (segments, entries, entries)
 
 
 def fitted_point(fit: Fit, problem: Problem) -> FimlPoint | StateSpacePoint:
@@ -42,27 +28,7 @@ def fitted_point(fit: Fit, problem: Problem) -> FimlPoint | StateSpacePoint:
 
 
 def one_step_predictions(fit: Fit) -> Floats:
-    """(grid rows, specification.variables): each modelled variable given earlier rows and this row's sources.
-
-    NaN outside `fit.rows`, for sources, and where a diffuse start leaves a prediction open.
-    """
-    with guarded():
-        problem = Problem(fit.specification, fit.series, fit.options, fit.rows)
-        point, main, coordinates = fitted_point(fit, problem), problem.main, problem.coordinates
-        if isinstance(point, FimlPoint):
-            means = point.means_given(np.isin(main.names, fit.specification.sources))
-        else:
-            means = np.full((len(problem.design.rows), main.size), np.nan)
-            for one in predictions(point.runs, [point.laws]):
-                if one.block == 0:
-                    means[one.rows] = np.where(
-                        one.covariance[0].diagonal() < DIFFUSE_VARIANCE**0.5, one.mean[0], np.nan
-                    )
-    grid = np.full((len(fit.rows), len(coordinates.scale)), np.nan)
-    grid[np.ix_(problem.design.rows, main.variables)] = means
-    grid[:, coordinates.places(fit.specification.sources)] = grid[~fit.rows] = np.nan
-    grid = grid * coordinates.scale + coordinates.centres(point.internal[: main.parameters])
-    return np.asarray(grid[:, : len(fit.specification.variables)])
+    return fit.predictions()
 
 
 class Smoother:

@@ -13,13 +13,17 @@ from ..system import Floats, System, roots
 from .fit import Fit
 from .likelihood.fiml import FimlLikelihood
 from .linear_algebra import Factor
-from .optimize import OptimizeResult
+from .optimize import Constraints, OptimizeResult
 from .prepare.sample import observed_columns
 from .prepare.structure import independent_columns, reachable, unit_root_variables
 from .problem import Problem
 
 _LISTED = 12
 _STRONG_INSTRUMENTS = 10
+SURPASSED = (
+    "This is the best maximum found, but from another start the likelihood rose higher without reaching one. "
+    "The data say little about some parameters: treat the estimates with caution."
+)
 
 
 def listing(names: Iterable[str], quote: str = "`") -> str:
@@ -154,30 +158,37 @@ def undetermined(problem: Problem, names: Sequence[str]) -> str:
 
 def concerns(problem: Problem, optimum: OptimizeResult, variances: Floats, fit: Fit) -> Iterator[str]:
     """`variances` are those of the internal parameters."""
-    yield from _boundaries(problem, optimum, fit)
+    yield from boundary_warnings(problem.working, problem.restrictions, optimum)
+    yield from _between(problem, fit)
     yield from _weak_instruments(problem, optimum, variances, fit)
-    system, scale = fit.system, problem.coordinates.scale[: len(fit.specification.variables)]
+    yield from system_warnings(fit, problem.coordinates.scale[: len(fit.specification.variables)])
+
+
+def system_warnings(fit: Fit, scale: Floats) -> Iterator[str]:
+    """Of impossible covariances and unstable dynamics in the fit's regime. `scale` is each variable's rough spread."""
+    system = fit.system
     system = system._replace(paths=system.paths * scale / scale[:, None], omega=system.omega / np.outer(scale, scale))
     if not fit.unidentified:
         yield from _improper(fit.specification, system)
     yield from _unstable(fit, system)
 
 
-def _boundaries(problem: Problem, optimum: OptimizeResult, fit: Fit) -> Iterator[str]:
-    size, restrictions = len(problem.names), problem.restrictions
-    bounded = [i % size for i in optimum.binding.tolist() if i < 2 * size]
-    zeros = {problem.names[i] for i in bounded if not optimum.point.internal[i]}
-    rows = (
-        [row for row in fit.specification.rows if row.value in {problem.names[i] for i in bounded}] if bounded else []
-    )
-    if variances := [row.name for row in rows if row.is_variance and row.value in zeros]:
+def boundary_warnings(table: Specification, constraints: Constraints, optimum: OptimizeResult) -> Iterator[str]:
+    """The optimiser's first parameters are those of `table`. Implicit rows are passed over."""
+    places = [i for i in constraints.bounded(optimum.binding).tolist() if i < len(table.parameters)]
+    bounded = {table.parameters[i].name: optimum.point.internal[i] for i in places}
+    rows = [row for row in table.rows if row.value in bounded and not row.is_implicit] if bounded else []
+    if variances := [row.name for row in rows if row.is_variance and bounded[str(row.value)] == 0]:
         yield (
             f"Estimated at zero: the variance {listing(variances)}. It has no standard error, and the others treat it "
             "as known. The model may have more noise terms than the data can separate."
         )
-    others = [row.name for row in rows if row.name not in variances]
-    if others := others + [restrictions.texts[i - 2 * size] for i in optimum.binding.tolist() if i >= 2 * size]:
+    rules = [constraints.texts[i - 2 * constraints.size] for i in optimum.binding.tolist() if i >= 2 * constraints.size]
+    if others := [row.name for row in rows if row.name not in variances] + rules:
         yield f"The estimate rests on the limit of {listing(others)}. Standard errors treat that limit as an equality."
+
+
+def _between(problem: Problem, fit: Fit) -> Iterator[str]:
     if effects := fit.unit_effects:
         scale = problem.coordinates.scale[problem.effects.variables]
         if same := [

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data import Series
+from ..data import Series, series_for
 from ..errors import DsemError, OptionError
 from ..identifiability import Verdicts
 from ..options import FitOptions, require_jobs
-from .fitting import fit_series, series_for
+from .fitting import fit_series
 from .table import COLUMNS, estimate_columns
 
 _NOTES = ("nobs", "loglik", "warning", "error")

@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...system import Floats, Integers
-from ..fit import Flags
+from ...system import Flags, Floats, Integers
 from ..linear_algebra import LOG_TWO_PI, invert, semidefinite
 from ..prepare.equations import Equations
 from .windows import Windows, cross_product_root
@@ -189,7 +188,7 @@ class FimlPoint:
                 scores[np.ix_(part, parameter[firsts])] = np.add.reduceat(terms, firsts, axis=1)
         return scores
 
-    def means_given(self, given: Flags) -> Floats:
+    def predicted_means(self, given: Flags) -> Floats:
         """For each row, the mean of the equations' variables given its lags, sources and the `given` ones it has."""
         likelihood = self.likelihood
         means = np.empty((len(likelihood.windows.rows), self.size))
@@ -200,8 +199,20 @@ class FimlPoint:
             means[members] = mean + (table[:, at] - mean[:, at]) @ np.linalg.solve(cross[:, at], cross)
         return means
 
-    def loglik(self) -> float:
+    def prediction_errors(self) -> Iterator[tuple[Integers | slice, Flags, Floats, Floats]]:
+        """For each pattern: its rows, the equations seen, their reduced-form errors, and the covariance of those."""
+        likelihood, reduced = self.likelihood, self.response @ self.weights
+        covariance = self.response @ self.omega @ self.response.T
+        for seen, members in zip(likelihood.patterns, likelihood.members, strict=True):
+            if seen.any():
+                errors = (reduced[seen] @ likelihood.windows.read(members).T).T
+                yield members, seen, errors, covariance[np.ix_(seen, seen)]
+
+    def logliks(self) -> tuple[float, float]:
+        """In the user's units: conditional on all sources, and joint with those that have equations."""
         likelihood = self.likelihood
         scales = self.equations.coordinates.scale[self.equations.variables]
         joint = self.value - float(likelihood.cells_seen @ np.log(scales))
-        return joint - (FimlPoint(likelihood.sources, self.internal).loglik() if likelihood.sources else 0.0)
+        if likelihood.sources is None:
+            return joint, joint
+        return joint - FimlPoint(likelihood.sources, self.internal).logliks()[1], joint

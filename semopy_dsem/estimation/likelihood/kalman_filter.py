@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...system import Floats, Integers
-from ..fit import Flags
+from ...system import Flags, Floats, Integers
 from ..linear_algebra import LOG_TWO_PI
 from .precision import Density
 from .state_layout import StateLayout

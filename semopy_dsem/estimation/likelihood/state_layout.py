@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...system import Floats, Integers
-from ..fit import Flags
+from ...system import Flags, Floats, Integers
 from ..prepare.effects import Effects
 from ..prepare.equations import Equations
 from ..prepare.sample import Sample, spans

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
 
-from ...system import Floats
+from ...system import Flags, Floats, Integers
 from ..linear_algebra import Factor, regularised, semidefinite
 from ..optimize import DIFFERENCE_STEP, information_by_differences
-from .kalman_filter import innovation_information, row_logliks
+from .kalman_filter import DIFFUSE_VARIANCE, innovation_information, predictions, row_logliks
 from .precision import Density
 from .state_layout import StateLayout
 
@@ -117,9 +117,24 @@ class StateSpacePoint:
         logliks = row_logliks(self.runs, laws)
         return np.asarray((logliks[1:] - logliks[0]).T @ back.T)
 
-    def loglik(self) -> float:
+    def predicted_means(self, given: Flags) -> Floats:
+        """For each row, the mean of the equations' variables given the earlier rows and its sources."""
+        means = np.full((len(self.runs.rows), self.runs.main.size), np.nan)
+        for one in predictions(self.runs, [self.laws]):
+            if one.block == 0:
+                means[one.rows] = np.where(one.covariance[0].diagonal() < DIFFUSE_VARIANCE**0.5, one.mean[0], np.nan)
+        return means
+
+    def prediction_errors(self) -> Iterator[tuple[Integers, Flags, Floats, Floats]]:
+        """For each step of the Kalman filter: its rows, the equations seen, their errors and their covariance."""
+        for one in predictions(self.runs, [self.laws]):
+            if one.block == 0 and one.errors.size and one.seen_covariance[0].max() < DIFFUSE_VARIANCE**0.5:
+                yield one.rows, one.seen, one.errors[0], one.seen_covariance[0]
+
+    def logliks(self) -> tuple[float, float]:
+        """In the user's units: conditional on all sources, and joint with those that have equations."""
         runs = self.runs
-        loglik = self.value - runs.log_scale(runs.grid, self.integral)
+        loglik = joint = self.value - runs.log_scale(runs.grid, self.integral)
         if given := runs.given_grid(self.integral):
             laws = self.laws[-len(given.blocks) :]
             if runs.joint_sources:
@@ -129,4 +144,4 @@ class StateSpacePoint:
                 [Density(w[:, :width], omega) for (w, omega), width in zip(laws, widths, strict=True)]
             )
             loglik -= marginal.value - runs.log_scale(given, marginal)
-        return loglik
+        return loglik, joint

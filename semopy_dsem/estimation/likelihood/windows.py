@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...system import Floats, Integers
-from ..fit import Flags
+from ...system import Flags, Floats, Integers
 from ..linear_algebra import triangular_root
 from ..prepare.equations import Equations
 

@@ -6,6 +6,7 @@ from .multistart import SearchHints, SearchResult, maximise_from, multistart
 from .newton import NewtonOptimizer, OptimizeResult
 from .progress import report_step, showing_progress
 from .protocol import Likelihood, Point
+from .score_test import score_test
 
 __all__ = [
     "DIFFERENCE_STEP",
@@ -23,6 +24,7 @@ __all__ = [
     "null_space",
     "report_step",
     "sandwich",
+    "score_test",
     "showing_progress",
     "uncertainty",
 ]

@@ -9,8 +9,7 @@ import numpy as np
 from ...data import Series
 from ...errors import DataError
 from ...syntax import Row, Specification, names_in
-from ...system import Floats, VectorFunction
-from ..fit import Flags
+from ...system import Flags, Floats, VectorFunction
 
 # An identity may be off by this share of its variable's standard deviation, for rounding in the data.
 _ROUNDING = 1e-4

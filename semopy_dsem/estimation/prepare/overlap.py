@@ -12,7 +12,7 @@ import networkx as nx
 import numpy as np
 
 from ...syntax import Row, Specification, names_in
-from ..fit import Flags
+from ...system import Flags
 from .sample import Sample
 from .structure import reachable
 

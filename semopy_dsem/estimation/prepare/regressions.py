@@ -7,8 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...system import Floats, Integers
-from ..fit import Flags
+from ...system import Flags, Floats, Integers
 from ..linear_algebra import zero_filled
 from .equations import Equations
 from .sources import pairwise_products

@@ -11,8 +11,8 @@ from ...data import Series
 from ...errors import DataError, OptionError
 from ...options import FitOptions
 from ...syntax import Specification
-from ...system import Floats, Integers
-from ..fit import Counts, Flags
+from ...system import Flags, Floats, Integers
+from ..fit import Counts
 from .deterministic import fill_exact_sources
 from .structure import depths, unit_root_variables
 

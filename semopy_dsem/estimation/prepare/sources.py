@@ -139,7 +139,7 @@ def model_sources(specification: Specification, design: Sample, unit: Integers, 
             added += [term._replace(value=Fraction(number)) for term, number in zip(terms, numbers, strict=True)]
             continue
         for term in terms:
-            added.append(term._replace(value=OWN + term.name))
+            added.append(term._replace(value=OWN + term.name, is_implicit=True))
             parameters.append(
                 Parameter(OWN + term.name, lower=0.01 * _NEARLY_EXACT * size if term.is_variance else -np.inf)
             )

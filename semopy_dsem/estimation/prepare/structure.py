@@ -7,8 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ...syntax import Row, Specification
-from ...system import Floats, Layout, System, roots
-from ..fit import Flags
+from ...system import Flags, Floats, Layout, System, roots
 from ..linear_algebra import triangular_root
 
 

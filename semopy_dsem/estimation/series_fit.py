@@ -1,0 +1,302 @@
+"""The fit of one series, or of a pooled panel: a single set of matrices for every row of the data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..data import Series
+from ..errors import ConvergenceError, UnidentifiedError
+from ..identifiability import Verdicts
+from ..options import FitOptions
+from ..syntax import Cell, Parameter, Row, names_in
+from ..system import Flags, Floats, Integers, Layout
+from .fit import FinalState, Fit, PredictionErrors, ScoreTests, UnitEffects
+from .identification import conventional_signs, unidentified_rows
+from .least_squares import closed_form
+from .likelihood.fiml import FimlLikelihood, FimlPoint
+from .likelihood.state_space import StateSpacePoint
+from .linear_algebra import guarded, regularised
+from .optimize import OptimizeResult, Uncertainty, maximise_from, sandwich, score_test, uncertainty
+from .prepare.sample import count
+from .problem import Conversion, Problem
+from .refitting import refit_draws
+from .search import search
+from .smoothing import Smoother
+from .troubleshooting import SURPASSED, concerns, failure, require_disturbances, undetermined
+
+_SCORE_TEST_BATCH = 300
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SeriesFit(Fit):
+    """`loglik` is conditional on the sources and, under a conditional start, on the first rows."""
+
+    problem: Problem
+    nuisance: Mapping[str, float]
+
+    @cached_property
+    def layout(self) -> Layout:
+        return self.problem.coordinates.layout if self.problem.working is self.table else Layout(self.specification)
+
+    @property
+    def has_unit_means(self) -> bool:
+        return self.unit_effects is not None
+
+    @property
+    def modelled_sources(self) -> tuple[str, ...]:
+        return tuple(name for name in self.written.sources if name not in self.problem.working.sources)
+
+    def _point(self, problem: Problem) -> FimlPoint | StateSpacePoint:
+        return _point_at(problem, problem.internal(self.theta, self.nuisance))
+
+    @cached_property
+    def _smoother(self) -> Smoother:
+        return Smoother(self)
+
+    def smoothed(self) -> tuple[Floats, Floats]:
+        return self._smoother.cells
+
+    def final_state(self, segments: Integers) -> FinalState:
+        return self._smoother.final_state(segments)
+
+    def predictions(self) -> Floats:
+        problem, written = self.problem, self.written
+        main, coordinates = problem.main, problem.coordinates
+        with guarded():
+            point = self._point(problem)
+            means = point.predicted_means(np.isin(main.names, written.sources))
+        grid = np.full((len(self.rows), len(coordinates.scale)), np.nan)
+        grid[np.ix_(problem.design.rows, main.variables)] = means
+        grid[:, coordinates.places(written.sources)] = grid[~self.rows] = np.nan
+        grid = grid * coordinates.scale + coordinates.centres(point.internal[: main.parameters])
+        return np.asarray(grid[:, : len(written.variables)])
+
+    def prediction_errors(self) -> Iterator[PredictionErrors]:
+        problem = self.problem
+        names = np.array(problem.main.names, dtype=object)
+        for places, seen, errors, covariance in self._point(problem).prediction_errors():
+            yield PredictionErrors(problem.design.rows[places], names[seen].tolist(), errors, covariance)
+
+    def score_tests(self, rows: Sequence[Row]) -> ScoreTests:
+        step = max(_SCORE_TEST_BATCH, len(self.theta) // 2)
+        with guarded():
+            batches = [self._score_tests(rows[first : first + step]) for first in range(0, len(rows), step)]
+        return ScoreTests(*np.hstack([np.zeros((2, 0)), *batches]))
+
+    def _score_tests(self, added: Sequence[Row]) -> Floats:
+        written, old = self.written, len(self.written.parameters)
+        rows = {Cell.of(row): row for row in written.rows}
+        held = dict(zip(rows, self.layout.row_values(self.theta).tolist(), strict=True))
+        freed = {Cell.of(row): row._replace(value=row.name) for row in added}
+        parameters = (*written.parameters, *(Parameter(row.name) for row in added))
+        enlarged = replace(written, rows=tuple((rows | freed).values()), parameters=parameters)
+        theta = np.concatenate([self.theta, [held.get(cell, 0.0) for cell in freed]])
+        problem = Problem(enlarged, self.series, self._same_start, self.rows)
+        point = problem.likelihood.at(problem.internal(theta, self.nuisance))
+        tests = np.full((2, len(added)), np.nan)
+        if point is not None and np.array_equal(problem.design.mask(), self.rows):
+            new = np.flatnonzero(problem.free >= old)  # the data may leave a row no room at all
+            tests[:, problem.free[new] - old] = score_test(problem.likelihood, problem.restrictions, point, new)
+        elif len(added) > 1:  # some row changes the likelihood even at its present value
+            half = len(added) // 2
+            return np.hstack([self._score_tests(added[:half]), self._score_tests(added[half:])])
+        return tests
+
+    def apply(self, series: Series) -> SeriesFit:
+        with guarded():
+            problem = Problem(self.written, series, replace(self._same_start, se="observed"))
+            loglik, joint_loglik = self._point(problem).logliks()
+        used = problem.design.mask()
+        return replace(
+            self,
+            series=series,
+            problem=problem,
+            loglik=loglik,
+            joint_loglik=joint_loglik,
+            rows=used,
+            counts=count(self.written, series, problem.design, used),
+            is_complete=_is_complete(problem),
+            warnings=series.warnings,
+        )
+
+    def refit_many(self, draws: Floats) -> Floats:
+        with guarded():
+            return refit_draws(self, draws)
+
+
+def fit_single_level(
+    verdicts: Verdicts, series: Series, options: FitOptions, start: Mapping[str, float] | None, rows: Flags | None
+) -> SeriesFit:
+    problem = Problem(verdicts.specification, series, options, rows)
+    require_disturbances(problem)
+    optimum, spread, is_surpassed = _maximum(problem, start)
+    variances = spread.covariance.diagonal().copy()
+    fit = _assemble(verdicts, problem, optimum, spread, options.se or "observed")
+    warnings = list(concerns(problem, optimum, variances, fit))
+    if unforeseen := [name for name in fit.unidentified if name not in (*verdicts.unidentifiable, *verdicts.derived)]:
+        cause = undetermined(problem, unforeseen)
+        if not options.allow_unidentified:
+            raise UnidentifiedError(f"{cause} With allow_unidentified=True they are left as NaN.")
+        warnings.insert(0, cause)
+    if is_surpassed:
+        warnings.append(SURPASSED)
+    return replace(fit, warnings=tuple(warnings))
+
+
+def single_level_at(verdicts: Verdicts, series: Series, options: FitOptions, values: Mapping[str, float]) -> SeriesFit:
+    problem = Problem(verdicts.specification, series, options)
+    point = _point_at(problem, problem.internal_of(values))
+    unbound, metric = np.zeros(0, dtype=np.intp), regularised(point.metric())
+    optimum = OptimizeResult(point, True, unbound, point.expected_information(), metric)
+    return _assemble(verdicts, problem, optimum, _uncertainty(problem, optimum, expected=False), "expected")
+
+
+def _point_at(problem: Problem, internal: Floats) -> FimlPoint | StateSpacePoint:
+    point = problem.likelihood.at(internal)
+    if point is None:
+        raise ConvergenceError(
+            "At these values of the parameters, some rows of the data have no density: a variance is zero or negative, "
+            "or the dynamics have no stationary start."
+        )
+    return point
+
+
+def _maximum(problem: Problem, start: Mapping[str, float] | None) -> tuple[OptimizeResult, Uncertainty, bool]:
+    if solved := closed_form(problem):
+        return *solved, False
+    optimum, is_surpassed = search(problem, None if start is None else problem.internal_of(start))
+    if optimum is not None and not optimum.is_maximum and problem.effects.size > 1:
+        optimum = _with_pivoting(problem, optimum)
+    if optimum is None or not optimum.is_maximum:
+        raise failure(problem, optimum)
+    return optimum, _uncertainty(problem, optimum, expected=problem.options.se == "expected"), is_surpassed
+
+
+def _uncertainty(problem: Problem, optimum: OptimizeResult, *, expected: bool) -> Uncertainty:
+    means = None if problem.likelihood.has_analytic_information else problem.coordinates.loose_parameters
+    return uncertainty(problem.likelihood, problem.restrictions, optimum, expected=expected, means=means)
+
+
+def _assemble(verdicts: Verdicts, problem: Problem, optimum: OptimizeResult, spread: Uncertainty, se: str) -> SeriesFit:
+    table, design, internal = problem.specification, problem.design, optimum.point.internal
+    theta, change, limits, own = (
+        problem.theta(internal),
+        Conversion(problem, internal),
+        problem.restrictions,
+        len(problem.free),
+    )
+
+    def is_admissible(trial: Floats) -> bool:
+        return bool((limits.slack(np.concatenate([trial[problem.free], internal[own:]])) > -1e-9).all())
+
+    signs = conventional_signs(verdicts, table, theta, is_admissible)
+
+    def in_user_units(internal_covariance: Floats) -> Floats:
+        covariance = change.covariance(internal_covariance)
+        if problem.moments:
+            places = [[parameter.name for parameter in table.parameters].index(name) for name in problem.moments]
+            covariance[np.ix_(places, places)] = problem.moment_covariance
+        return covariance * np.outer(signs, signs) if (signs < 0).any() else covariance
+
+    robust = _robust(problem, optimum, spread.covariance) if se in ("robust", "cluster") else None
+    covariance = in_user_units(spread.covariance)
+    flat, scales = _with_unbridged(problem, change.apply(spread.flat), change.scales(spread.scales))
+    theta, flat = theta * signs + 0.0, flat * signs[:, None]
+    rank = 0
+    if flat.size:
+        sizes = np.linalg.svd(flat[problem.free] / scales[problem.free, None], compute_uv=False)
+        rank = int((sizes > 1e-4).sum())
+    redundant = max(rank, verdicts.missing_restrictions - len(problem.normalised))
+    used, (loglik, joint_loglik) = design.mask(), problem.own(optimum.point).logliks()
+    return SeriesFit(
+        verdicts=verdicts,
+        table=table,
+        series=problem.series,
+        options=problem.options,
+        theta=theta,
+        covariance=covariance if robust is None else in_user_units(robust),
+        information_covariance=covariance,
+        se=se,
+        flat_directions=flat,
+        parameter_scales=scales,
+        unidentified=unidentified_rows(verdicts, table, theta, flat, scales),
+        loglik=loglik,
+        joint_loglik=joint_loglik,
+        free_parameters=own + len(problem.effects.parameters) - redundant,
+        initial=design.initial,
+        diffuse=design.diffuse,
+        rows=used,
+        counts=count(table, problem.series, design, used),
+        unit_effects=_unit_effects(problem, internal, spread) if design.random else None,
+        nuisance=dict(zip(problem.names[own:], internal[own:].tolist(), strict=True)),
+        normalised=tuple(row.name for row in table.intercepts if row.value in problem.normalised),
+        is_complete=_is_complete(problem),
+        problem=problem,
+    )
+
+
+def _is_complete(problem: Problem) -> bool:
+    specification, design, likelihood = problem.specification, problem.design, problem.likelihood
+    if not isinstance(likelihood, FimlLikelihood) or specification.latent:
+        return False
+    needed = [name not in problem.working.sources for name in specification.observed]
+    return bool(design.known.all() or design.known[design.rows][:, needed].all())
+
+
+def _robust(problem: Problem, optimum: OptimizeResult, covariance: Floats) -> Floats:
+    scores = problem.own(optimum.point).row_scores()
+    if problem.options.se != "cluster" and not problem.design.random:
+        return sandwich(scores, covariance)
+    firsts = np.flatnonzero(np.diff(problem.design.row_unit, prepend=-1))
+    return len(firsts) / max(len(firsts) - 1, 1) * sandwich(np.add.reduceat(scores, firsts), covariance)
+
+
+def _with_pivoting(problem: Problem, stuck: OptimizeResult) -> OptimizeResult:
+    """A small early pivot of the between-unit root makes a curved ridge, along which Newton steps only crawl."""
+    own, internal = problem.effects, stuck.point.internal
+    order = own.largest_first(internal)
+    pivoted = Problem(problem.specification, problem.series, problem.options, problem.rows, effect_order=order)
+    found = maximise_from(
+        pivoted.likelihood,
+        pivoted.restrictions,
+        pivoted.effects.with_coefficients(internal, own.coefficients(internal)),
+    )
+    if found is None:
+        return stuck
+    internal = found.point.internal
+    return (
+        maximise_from(
+            problem.likelihood,
+            problem.restrictions,
+            own.with_coefficients(internal, pivoted.effects.coefficients(internal)),
+        )
+        or stuck
+    )
+
+
+def _with_unbridged(problem: Problem, flat: Floats, scales: Floats) -> tuple[Floats, Floats]:
+    """Such a row was held at zero. If it is a path, the rest of its equation has taken up its share."""
+    if not problem.unbridged:
+        return flat, scales
+    equations = {row.left for row in problem.unbridged if row.kind == "path"}
+    rows = [row for row in problem.specification.rows if row.left in equations or row in problem.unbridged]
+    names = {name for row in rows for name in names_in(row.value)}
+    is_open = np.array([parameter.name in names for parameter in problem.specification.parameters])
+    scales = np.where(is_open & (scales == 0), 1.0, scales)
+    return np.hstack([flat, np.diag(scales)[:, is_open]]), scales
+
+
+def _unit_effects(problem: Problem, internal: Floats, spread: Uncertainty) -> UnitEffects:
+    effects = problem.effects
+    coefficients, moments = effects.coefficients(internal), effects.second_moments()
+    covariance = coefficients @ moments @ coefficients.T
+    for direction in spread.flat.T:
+        change = effects.coefficients(direction) @ moments @ coefficients.T
+        covariance[np.abs(change + change.T) > 1e-3 * effects.coefficients(spread.scales).max(initial=0.0)] = np.nan
+    scale = problem.coordinates.scale[effects.variables]
+    slopes, root = np.split(coefficients * scale[:, None], [effects.width - effects.size], axis=1)
+    return UnitEffects(effects.names, covariance * np.outer(scale, scale), root, slopes, effects.covariates)
