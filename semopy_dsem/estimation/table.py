@@ -44,6 +44,8 @@ def estimates_and_errors(fit: Fit, implicit: bool = False) -> tuple[Floats, Floa
         errors = np.sqrt(np.where(variances > 1e-14 * separate, variances, np.nan))
     if fit.unidentified:
         estimates[np.isin(np.array(row_names(fit, implicit), dtype=object), fit.unidentified)] = np.nan
+    if implicit and fit.flat_directions.size:
+        estimates[~fit.determines(function.jacobian(fit.theta))] = np.nan
     errors[~np.isfinite(estimates)] = np.nan
     return estimates, errors
 

@@ -93,7 +93,7 @@ def test_likelihood_is_the_dense_normal_density(case, seed):
         Unit(specification, theta, runs, problem.design.initial, effects.names, root @ root.T).loglik()
         for runs in units
     )
-    assert point.loglik() == pytest.approx(dense, abs=1e-6)
+    assert point.logliks()[0] == pytest.approx(dense, abs=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -131,7 +131,7 @@ def test_filter_and_score_agree_when_a_gappy_source_responds_to_the_outcome(init
     assert "`x ~ L1(y)" in problem.names
     _, point = random_point(problem, np.random.default_rng(0))
     assert point.row_scores().sum(axis=0) == pytest.approx(point.score, abs=2e-3 * np.abs(point.score).max())
-    assert np.isfinite(point.loglik())
+    assert np.isfinite(point.logliks()[0])
 
 
 @pytest.mark.parametrize(("length", "height"), [(1, 1), (7, 2), (40, 3), (41, 6), (5, 5), (200, 4)])

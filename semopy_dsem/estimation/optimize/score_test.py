@@ -1,7 +1,7 @@
 """Rao's score test (the Lagrange multiplier test, or modification index) of one added parameter at a time.
 
 With the score `s` and information `I` at the restricted maximum, and the old parameters `o` partialled out of the new
-one `n`, the statistic is `s_n.o ** 2 / I_nn.o` and the expected change `s_n.o / I_nn.o` (Sorbom 1989, Psychometrika 54).
+one `n`, the statistic is `s_n.o ** 2 / I_nn.o` and the expected change `s_n.o / I_nn.o` (Sorbom 1989).
 The information is the expected one: the observed one need not be positive where an omission is large.
 """
 
