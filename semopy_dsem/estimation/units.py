@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ import pandas as pd
 from ..data import Series, series_for
 from ..errors import DsemError, OptionError
 from ..identifiability import Verdicts
-from ..options import FitOptions, require_jobs
+from ..options import FitOptions
+from ..parallel import run_tasks
 from .fitting import fit_series
 from .table import COLUMNS, estimate_columns
 
@@ -28,19 +30,13 @@ def fit_units(
 
     `n_jobs` and the backend are joblib's. The bar is shown on a terminal unless `progress` says otherwise.
     """
-    from joblib import Parallel, delayed
-    from tqdm.auto import tqdm
-
-    require_jobs(n_jobs)
     if options.se == "cluster":
         raise OptionError("se='cluster' needs several units in one fit. For each unit alone, use se='robust'.")
     series = series_for(verdicts.specification, frame, options)
     if series.units is None:
         raise OptionError("There are no units to fit one by one. Pass unit=, or a frame with a MultiIndex.")
-    tasks = (delayed(_fit_unit)(verdicts, part, options) for _, part in series.split_units())
-    outcomes = Parallel(n_jobs=n_jobs, return_as="generator")(tasks)
-    hidden = None if progress is None else not progress
-    parts = list(tqdm(outcomes, total=len(series.units), unit="unit", disable=hidden))
+    tasks = ((verdicts, part, replace(options, progress=False)) for _, part in series.split_units())
+    parts = run_tasks(_fit_unit, tasks, n_jobs=n_jobs, progress=progress, unit="unit")
     table = pd.DataFrame({name: [cell for part in parts for cell in part[name]] for name in (*COLUMNS, *_NOTES)})
     label = series.units.name if options.unit is None else options.unit
     table.insert(
