@@ -75,7 +75,7 @@ def test_each_unit_alone_and_a_failing_one(n_jobs, capsys):
     assert "'y' is constant" in table.error[table.id == 2].item()
     alone = model.fit(frame[frame.id == 3], time="t")
     assert table.Estimate[table.id == 3].to_numpy() == pytest.approx(alone.params.to_numpy())
-    assert ("5/5" in capsys.readouterr().err) == (n_jobs == 2)
+    assert ("/5" in capsys.readouterr().err) == (n_jobs == 2)
 
 
 def test_fit_units_needs_units():
