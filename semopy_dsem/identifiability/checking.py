@@ -14,7 +14,7 @@ from .algebra.deadline import Deadline
 from .algebra.finite_field import Element, Point
 from .explain.confounding import find_groups
 from .functions import Judge
-from .local.jacobian_rank import Block, RankAnalysis, analyse_rank
+from .local.jacobian_rank import ABSORBED, Block, RankAnalysis, analyse_rank
 from .uniqueness.ambiguities import find_ambiguity
 from .uniqueness.sign_flips import find_sign_flips
 from .uniqueness.solutions import Fibre
@@ -23,11 +23,19 @@ from .verdicts import DEFAULT_TIMEOUT, Confounding, Evidence, Status, Verdict, V
 OPEN = "finitely many values fit; whether only one does was not settled within the time budget"
 
 
-def check(specification: Specification, timeout: float = DEFAULT_TIMEOUT, seed: int = 0) -> Verdicts:
-    """Only the choice between `global` and `local` is subject to the timeout."""
+def check(
+    specification: Specification,
+    timeout: float = DEFAULT_TIMEOUT,
+    seed: int = 0,
+    proved: Mapping[str, str] | None = None,
+) -> Verdicts:
+    """Only the choice between `global` and `local` is subject to the timeout.
+
+    `proved` maps parameters that are already known to be global to the reason why.
+    """
     if not isinstance(timeout, Real) or not timeout >= 0:
         raise OptionError(f"timeout={timeout!r} cannot be used. Give a number of seconds from 0 up.")
-    analysis = analyse_rank(specification, _seed_with_roots(specification, seed))
+    analysis = analyse_rank(specification, _seed_with_roots(specification, seed), proved)
     flips = find_sign_flips(specification, analysis.districts)
     fibres = [Fibre(block, analysis, flips) for block in analysis.blocks]
     _settle(fibres, Deadline(float(timeout)))
@@ -59,7 +67,7 @@ def check(specification: Specification, timeout: float = DEFAULT_TIMEOUT, seed: 
             return Verdict(status, OPEN)
         return Verdict(status, reasons.get(row.name) or analysis.known[names_in(row.value)[0]])
 
-    return Verdicts(
+    verdicts = Verdicts(
         specification,
         {row.name: verdict(row) for row in rows},
         {row.name: _derived_verdict(row.name, row.expression, judge) for row in specification.derived},
@@ -67,7 +75,11 @@ def check(specification: Specification, timeout: float = DEFAULT_TIMEOUT, seed: 
         tuple(ambiguities),
         tuple(flips),
         evidence,
+        tuple(name for name, reason in analysis.known.items() if reason == ABSORBED),
+        proved,
     )
+    vars(verdicts)["analysis"] = analysis
+    return verdicts
 
 
 def _seed_with_roots(specification: Specification, seed: int) -> str:

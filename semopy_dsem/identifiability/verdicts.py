@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ..syntax import Specification
+from .local.jacobian_rank import RankAnalysis, analyse_rank
 
 Status: TypeAlias = Literal["global", "local", "at_least_local", "unidentifiable"]
 BEST_TO_WORST: tuple[Status, ...] = ("global", "local", "at_least_local", "unidentifiable")
@@ -78,7 +80,10 @@ _NO_DOUBT = Evidence("", {}, (), frozenset())
 
 @dataclass(frozen=True)
 class Verdicts:
-    """`rows` has every row that is not fixed, by Row.name; `derived` has every `:=` row, by its name."""
+    """`rows` has every row that is not fixed, by Row.name; `derived` has every `:=` row, by its name.
+
+    `absorbed` names the default intercepts that a diffuse latent level stands in for. The verdicts take them as 0.
+    """
 
     specification: Specification
     rows: Mapping[str, Verdict]
@@ -87,6 +92,16 @@ class Verdicts:
     ambiguities: tuple[Ambiguity, ...] = ()
     sign_flips: tuple[SignFlip, ...] = ()
     evidence: Evidence = _NO_DOUBT
+    absorbed: tuple[str, ...] = ()
+    proved: Mapping[str, str] | None = None  # as given to the check
+
+    @cached_property
+    def analysis(self) -> RankAnalysis:
+        """The check leaves its own here. It is made anew only after pickling, which finite fields do not allow."""
+        return analyse_rank(self.specification, self.evidence.seed, self.proved)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "analysis"}
 
     @property
     def status(self) -> Status:

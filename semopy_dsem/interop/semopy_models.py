@@ -250,7 +250,7 @@ def to_semopy(
     missing: str | None = None,
 ) -> Any:
     """A `semopy.Model` on lagged columns, holding their complete rows and the maximum likelihood estimates."""
-    from ..diagnostics.lagged import fit_lagged_columns
+    from ..diagnostics import fit_lagged_columns
 
     table, values, cautions = fit_lagged_columns(specification, frame, (time, unit, day), intercepts, missing)
     names = {row: _parameter_name(row) for row in values if not row.is_fixed}

@@ -103,7 +103,9 @@ SUM = "s ~ 1*a + 1*b; s ~~ 0*s; s ~ 0*1; "
         (MOVING_AVERAGE, {"y ~ L1(e)": L, "e ~~ e": L, "y ~ 1": G}),
         (MOVING_AVERAGE + " + L1(y)", {"y ~ L1(e)": L, "y ~ L1(y)": G}),
         (MOVING_AVERAGE + " + 1*L1(y)", {"y ~ L1(e)": L}),
-        ("f =~ y; f ~ 1*L1(f)", {"f ~~ f": G, "y ~~ y": G, "y ~ 1": U}),
+        ("f =~ y; f ~ 1*L1(f)", {"f ~~ f": G, "y ~~ y": G, "y ~ 1": G}),
+        ("f =~ y; f ~ 1*L1(f); y ~ 1", {"f ~~ f": G, "y ~ 1": U}),
+        ("f =~ a + b + c; f ~ 1*L1(f); a ~ 1", {"b ~ f": G, "a ~ 1": U, "b ~ 1": U}),
         ("f =~ y; f ~ 1*L1(f) + 1; y ~ 0*1", {"f ~~ f": G, "f ~ 1": G}),
         ("f =~ y; DEFINE(latent) s; f ~ 1*L1(f + s); s ~ 1*L1(s); y ~ 0*1", {"f ~~ f": G, "s ~~ s": G, "y ~~ y": G}),
         ("f =~ y; DEFINE(latent) g; y ~ 1*g; f ~ L1(f); g ~ L1(g)", {"f ~ L1(f)": L, "y ~~ y": G}),
@@ -178,3 +180,31 @@ def test_the_two_step_rule_proves_only_what_the_equations_prove(monkeypatch):
     monkeypatch.setattr(rank, "prove_in_two_steps", lambda *_: {})
     for text, pairs in proved.items():
         assert not pairs or pairs <= statuses(text).items(), text
+
+
+TREND = "DEFINE(latent) level slope; level ~ 1*L1(level + slope); slope ~ 1*L1(slope); "
+
+
+@pytest.mark.parametrize(
+    ("text", "absorbed"),
+    [
+        ("f =~ y; f ~ 1*L1(f)", ["y"]),
+        ("f =~ y; f ~ 1*L1(f) + 1 + x; y ~ z", ["y"]),
+        ("f =~ y; f ~ 1*L1(f); f ~~ 0*f", ["y"]),
+        ("f =~ b + a + c; f ~ 1*L1(f)", ["b"]),
+        ("f =~ a + b; f ~ 1*L1(f); b ~ 0*1", []),
+        ("f =~ y; f ~ p*L1(f) + q*L2(f); p + q == 1", ["y"]),
+        ("f =~ y; f ~ 1*L4(f)", ["y"]),
+        ("f =~ y; f ~ -1*L1:3(f)", []),
+        ("f =~ y; f ~ 0.9*L1(f)", []),
+        ("f =~ a; g =~ b; f ~ 1*L1(f); g ~ 1*L1(g); f ~~ g", ["a", "b"]),
+        ("f =~ a + b + c; DEFINE(latent) g; f ~ 1*g + L1(f); g ~ 1*L1(g)", ["a"]),
+        (TREND + "y ~ 1*level", ["y"]),
+        (TREND + "y ~ 1*level; slope ~~ 0*slope", ["y"]),
+        (TREND + "DEFINE(latent) s; y ~ 1*level + 1*s; s ~ -1*L1:3(s)", ["y"]),
+    ],
+)
+def test_a_diffuse_level_absorbs_one_default_intercept(text, absorbed):
+    verdicts = check(read_model(text), PATIENT)
+    assert verdicts.status == G
+    assert sorted(verdicts.absorbed) == [f"{name} ~ 1" for name in absorbed]

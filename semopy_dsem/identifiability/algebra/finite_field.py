@@ -29,6 +29,13 @@ def _safe_prime(bits: int, seed: str) -> int:
     return 2 * half + 1
 
 
+class Determined(str):
+    """The name of a parameter whose value follows from the others', and so is not generic."""
+
+    def value_at(self, point: Point) -> Element:
+        raise NotImplementedError
+
+
 class Point(dict[str, Element]):
     """Maps each name to a value that depends on the seed and the name alone."""
 
@@ -40,6 +47,9 @@ class Point(dict[str, Element]):
         self._random = Random(seed)
 
     def __missing__(self, name: str) -> Element:
+        if isinstance(name, Determined):
+            value = self[name] = name.value_at(self)
+            return value
         digest = blake2b(f"{self.seed}\n{name}".encode(errors="surrogatepass"), digest_size=16).digest()
         value = self[name] = nmod(1 + int.from_bytes(digest) % (self.prime - 1), self.prime)
         return value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from random import Random
 from typing import NamedTuple
@@ -22,12 +22,16 @@ _MOST_REPAIRS = 6
 
 
 class Repair(NamedTuple):
-    """`description` is the whole repaired text, and `status` its worst verdict. Each change has one assumption."""
+    """`description` is the whole repaired text, and `status` its worst verdict. Each change has one assumption.
+
+    `options` has the keywords of `identify` and `fit` that the repair changes, such as `{"waves": 4}`.
+    """
 
     description: str
     changes: tuple[str, ...]
     assumptions: tuple[str, ...]
     status: Status
+    options: Mapping[str, object] = {}
 
     @property
     def assumption(self) -> str:
@@ -52,7 +56,7 @@ def find_repairs(verdicts: Verdicts) -> list[Repair]:
     """Fewest edits first, then mildest assumptions. Empty for an identified model."""
     if not verdicts.confoundings:
         return []
-    search = _Search(verdicts.specification)
+    search = _Search(verdicts)
     found: dict[frozenset[Edit], _State] = {}
     for state in search.solutions():
         found.setdefault(frozenset(state.edits), state)
@@ -79,11 +83,11 @@ def find_repairs(verdicts: Verdicts) -> list[Repair]:
 
 
 class _Search:
-    def __init__(self, specification: Specification) -> None:
-        self._original = specification
+    def __init__(self, verdicts: Verdicts) -> None:
+        self._original = verdicts.specification
         self._deadline = Deadline(_SEARCH_SECONDS)
         self._states: dict[tuple[Edit, ...], _State | None] = {}
-        self._start = _State((), specification, find_groups(analyse_rank(specification, "repairs")))
+        self._start = _State((), self._original, find_groups(verdicts.analysis))
 
     def _state(self, edits: tuple[Edit, ...]) -> _State | None:
         """None if the edits contradict the text."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from ... import limits
@@ -15,11 +15,13 @@ from ..algebra.finite_field import Element, Point
 from ..algebra.polynomials import Unknowns, gradient_at
 from .districts import District, merge_singular, split
 from .instruments import InstrumentSearch, search_instruments
-from .means import mean_equations
+from .means import absorbed_intercepts, mean_equations
 from .spectral_density import Spectrum, is_singular, tangent_conditions
 from .two_step_rule import prove_in_two_steps
 
 Direction: TypeAlias = dict[str, Element]
+
+ABSORBED = "taken as 0: it only names the zero point of a diffuse latent level"
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +60,7 @@ class RankAnalysis:
         return [{name: null_space[name] for name in group if name in null_space} for group in groups]
 
 
-def analyse_rank(specification: Specification, seed: str) -> RankAnalysis:
+def analyse_rank(specification: Specification, seed: str, proved: Mapping[str, str] | None = None) -> RankAnalysis:
     point = Point(seed)
     _require_independent_functions(specification, seed)
     districts, idle_rows = split(specification)
@@ -71,6 +73,11 @@ def analyse_rank(specification: Specification, seed: str) -> RankAnalysis:
         for row in specification.covariances
         if row.left in sources and row.right in sources
     }
+    known |= proved or {}
+    absorbed = [row for district in districts if district.latent for row in absorbed_intercepts(district, point)]
+    if absorbed:
+        districts = [replace(d, rows=tuple(row for row in d.rows if row not in absorbed)) for d in districts]
+        known |= {str(row.value): ABSORBED for row in absorbed}
     blocks = []
     for district in districts:
         if district.latent and (reasons := prove_in_two_steps(district, specification, point)):

@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from itertools import count
 from math import comb
 
+from ...syntax import Row
 from ..algebra.echelon import CONSTANT, Echelon
 from ..algebra.finite_field import Element, Point
-from ..algebra.polynomials import Polynomial, Term, Unknowns, as_vector, collect, scaled, times
+from ..algebra.polynomials import Polynomial, Term, Unknowns, as_vector, collect, gradient_at, scaled, times
 from .districts import District
 
 
@@ -65,3 +66,20 @@ def mean_equations(district: District, unknowns: Unknowns) -> list[Polynomial]:
         for coefficients in mean_path(district, unknowns.point)
     ]
     return list(_equations(district, unknowns, mean))
+
+
+def absorbed_intercepts(district: District, point: Point) -> list[Row]:
+    """Default intercepts that a diffuse latent level can stand in for, as that of y in `f =~ y; f ~ 1*L1(f)`.
+
+    Moving the level moves the intercepts of its indicators and nothing else. One of them then names the level's zero
+    point, as a marker's loading names its unit, so the marker's is preferred.
+    """
+    from_latent = [row for row in district.paths if row.right in district.latent]
+    if all(isinstance(row.value, str) for row in from_latent if row.left in district.latent):
+        return []  # free paths have no unit root
+    markers = {row.left for row in from_latent if row.is_fixed}
+    defaults = [row for row in district.rows if row.kind == "intercept" and not row.is_written and not row.is_fixed]
+    defaults.sort(key=lambda row: row.left not in markers)
+    unknowns = Unknowns(point, [str(row.value) for row in defaults])
+    conditions = Echelon(gradient_at(equation, unknowns.truth) for equation in mean_equations(district, unknowns))
+    return [row for key, row in enumerate(defaults) if key not in conditions.solved]
