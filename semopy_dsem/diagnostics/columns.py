@@ -3,41 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
-from ..data import Series
-from ..estimation import LOG_TWO_PI, Fit, Problem, covarying_sources, fitted_point, triangular_root
-from ..syntax import ZERO, Row, Specification
-from ..system import Floats, Integers
+from ..data import Column, lagged_columns
+from ..estimation import LOG_TWO_PI, Fit, covarying_sources
+from ..syntax import ZERO, Parameter, Row, Specification
+from ..system import Floats
 
-Column: TypeAlias = tuple[str, int]  # a variable and its lag
-
-_CHUNK_CELLS = 200_000
 _KINDS = ("path", "covariance", "intercept")
 
 
 def identity_names(specification: Specification) -> set[str]:
     """Observed variables that are exact functions of other observed ones."""
     latent = set(specification.latent)
-    exact = {row.left for row in specification.covariances if row.is_variance and row.is_zero}
-    return exact - latent - {row.left for row in specification.paths if row.right in latent and not row.is_zero}
+    measures = {row.left for row in specification.paths if row.right in latent and not row.is_zero}
+    return without_disturbance(specification) - latent - measures
 
 
-def outcome_names(specification: Specification) -> list[str]:
-    """The variables that the likelihood is a density of."""
-    excluded = identity_names(specification).union(specification.sources)
-    return [name for name in specification.observed if name not in excluded]
+def without_disturbance(specification: Specification) -> set[str]:
+    return {row.left for row in specification.covariances if row.is_variance and row.is_zero and row.level == 1}
 
 
 def given_columns(specification: Specification) -> list[Column]:
+    """The sources and the lags of observed variables that the equations read."""
     sources, latent = set(specification.sources), set(specification.latent)
     read = [(row.right, row.lag) for row in specification.paths if row.lag or row.right in sources]
-    read += [(name, 0) for name in specification.sources if covarying_sources(specification)]
+    if covarying_sources(specification):
+        read += at_present(specification.sources)
     return [column for column in dict.fromkeys(read) if column[0] not in latent]
+
+
+def at_present(names: Iterable[str]) -> list[Column]:
+    return [(name, 0) for name in names]
 
 
 def has_latent_dynamics(specification: Specification) -> bool:
@@ -46,77 +45,46 @@ def has_latent_dynamics(specification: Specification) -> bool:
 
 
 def read_columns(fit: Fit, columns: Sequence[Column]) -> Floats:
-    """On the rows of the fit. NaN where a cell is missing or lies before the start of its segment."""
-    return _read(fit.series, np.flatnonzero(fit.rows), columns)
+    return lagged_columns(fit.series, np.flatnonzero(fit.rows), columns)
 
 
-def _read(series: Series, rows: Integers, columns: Sequence[Column]) -> Floats:
-    age = rows - series.segment_bounds[np.searchsorted(series.segment_bounds, rows, side="right") - 1]
-    youngest, is_unbroken = age.min(), rows[-1] - rows[0] < len(rows)
-    table, slot = np.empty((len(rows), len(columns)), order="F"), {name: i for i, name in enumerate(series.columns)}
-    for place, (name, lag) in enumerate(columns):
-        values = series.values[:, slot[name]]
-        if lag > youngest:
-            table[:, place] = np.where(age < lag, np.nan, values[np.maximum(rows - lag, 0)])
-        else:
-            table[:, place] = values[rows[0] - lag : rows[-1] + 1 - lag] if is_unbroken else values[rows - lag]
-    return table
+def has_full_rank(root: Floats) -> bool:
+    return bool((np.abs(root.diagonal()) > 1e-6 * np.linalg.norm(root, axis=0)).all())
 
 
-def centred_root(series: Series, rows: Integers, columns: Sequence[Column]) -> Floats | None:
-    """An upper triangular root of the columns' cross-products about their means. None if a cell is missing."""
-    width = len(columns)
-    chunks = np.array_split(rows, len(rows) // max(_CHUNK_CELLS // width, 4 * width) + 1)
-    origin = _read(series, rows[len(rows) // 2 :][:1], columns)
-    products, sums = np.zeros((width, width)), np.zeros(width)
-    for chunk in chunks:
-        table = _read(series, chunk, columns)
-        table -= origin
-        products, sums = products + table.T @ table, sums + table.sum(axis=0)
-    if np.isnan(sums).any():
-        return None
-    with suppress(np.linalg.LinAlgError):
-        root = np.linalg.cholesky(products - np.outer(sums, sums / len(rows))).T
-        if (root.diagonal() ** 2 > 1e-5 * products.diagonal()).all():
-            return np.asarray(root, dtype=np.float64)
-    root = np.zeros((0, width))  # trending or collinear columns: their cross-products have lost too many digits
-    for chunk in chunks:
-        root = triangular_root(np.vstack([root, _read(series, chunk, columns) - origin - sums / len(rows)]))
-    return root
+def regression_loglik(errors: Floats, rows: int) -> float:
+    """The maximum for a multivariate regression, from any matrix with the cross-products of its residuals."""
+    log_determinant = 2 * np.log(np.abs(np.linalg.qr(errors, mode="r").diagonal())).sum()
+    return float(-rows / 2 * (errors.shape[1] * (1 + LOG_TWO_PI - np.log(rows)) + log_determinant))
 
 
-def regression_loglik(log_determinant: float, size: int, count: int) -> float:
-    """The maximum for `size` outcomes on `count` rows, from the log-determinant of the residuals' cross-products."""
-    return float(-count / 2 * (size * (1 + LOG_TWO_PI - np.log(count)) + log_determinant))
+def regression_parameters(outcomes: int, regressors: int) -> int:
+    """With intercepts and free covariances."""
+    return outcomes * (regressors + 1) + outcomes * (outcomes + 1) // 2
+
+
+def with_free_cells(specification: Specification, cells: Iterable[Row]) -> Specification:
+    """The model with a new parameter in each of these rows, which it must not have yet."""
+    rows = [row._replace(value=row.name) for row in cells]
+    parameters = [Parameter(row.name, lower=0 if row.is_variance else -np.inf) for row in rows]
+    return replace(
+        specification, rows=in_order([*specification.rows, *rows]), parameters=(*specification.parameters, *parameters)
+    )
 
 
 def in_order(rows: Iterable[Row]) -> tuple[Row, ...]:
     return tuple(sorted(rows, key=lambda row: _KINDS.index(row.kind)))
 
 
-def padded(specification: Specification, columns: Iterable[Column]) -> Specification:
+def padded(fit: Fit, columns: Iterable[Column]) -> Specification:
     """The same model, reading these columns too with coefficient zero, so that it loses the rows they lose."""
-    own, effect = set(given_columns(specification)), outcome_names(specification)[0]
-    added = [Row("path", effect, *column, ZERO) for column in dict.fromkeys(columns) if column not in own]
-    sources = tuple(dict.fromkeys(row.right for row in added if row.right not in specification.position))
+    written = fit.written
+    own = set(given_columns(written))
+    added = [Row("path", fit.outcomes[0], *column, ZERO) for column in dict.fromkeys(columns) if column not in own]
+    sources = tuple(dict.fromkeys(row.right for row in added if row.right not in written.position))
     return replace(
-        specification,
-        variables=specification.variables + sources,
-        sources=specification.sources + sources,
-        rows=in_order([*specification.rows, *added]),
+        written,
+        variables=written.variables + sources,
+        sources=written.sources + sources,
+        rows=in_order([*written.rows, *added]),
     )
-
-
-def problem_of(fit: Fit) -> Problem:
-    return Problem(fit.specification, fit.series, fit.options, fit.rows)
-
-
-def likelihood_ratio(small: Fit, large: Fit) -> float:
-    """Twice the gain in what was maximised. If sources have equations, that is the density of their cells too."""
-    with np.errstate(all="ignore"):
-        if small.nuisance and large.nuisance:
-            problems = problem_of(small), problem_of(large)
-            own = [set(problem.working.modelled) - set(problem.specification.modelled) for problem in problems]
-            if own[0] and own[0] == own[1]:
-                return 2 * (fitted_point(large, problems[1]).value - fitted_point(small, problems[0]).value)
-    return 2 * (large.loglik - small.loglik)

@@ -11,22 +11,24 @@ import pandas as pd
 
 from ..data import Series
 from ..errors import DataError, DsemError, OptionError
-from ..estimation import Fit, covarying_sources, fit_series, listing
+from ..estimation import Fit, covarying_sources
+from ..phrases import listed
 from ..system import Floats
-from .columns import given_columns, outcome_names, padded, read_columns
-from .indices import aic, bic
-from .nesting import is_nested, nested_test
+from .columns import at_present, given_columns, padded, read_columns
+from .fit_indices import aic, bic
+from .likelihood_ratio import is_nested, nested_test
 
 _SAME_FRAME = "Fit all of them to one frame, with the same time=, unit= and day=."
 
 
 def compare_fits(named: Mapping[str, Fit], refit: bool) -> pd.DataFrame:
     names, given = list(named), list(named.values())
-    outcomes = [set(outcome_names(fit.specification)) for fit in given]
+    outcomes = [set(fit.outcomes) for fit in given]
     if odd := set.union(*outcomes) - set.intersection(*outcomes):
         raise OptionError(
-            f"Only some of these models explain {listing(sorted(odd))}, so their likelihoods are of different data. "
-            "Give such a variable an equation in every model; `FORCE(endo) x` makes x white noise."
+            f"Only some of these models explain {listed(sorted(odd), quote='`')}, so their likelihoods are of "
+            "different data. Give such a variable an equation in every model; "
+            "`FORCE(endo) x` makes x white noise."
         )
     fits = given
     if not _are_comparable(given):
@@ -60,8 +62,8 @@ def _size(fit: Fit) -> tuple[int, float]:
 
 def _explained(fit: Fit, names: Sequence[str]) -> Floats:
     """The columns `names`, on the rows in which an outcome is observed."""
-    outcomes = read_columns(fit, [(name, 0) for name in outcome_names(fit.specification)])
-    return np.asarray(read_columns(fit, [(name, 0) for name in names])[~np.isnan(outcomes).all(axis=1)])
+    outcomes = read_columns(fit, at_present(fit.outcomes))
+    return np.asarray(read_columns(fit, at_present(names))[~np.isnan(outcomes).all(axis=1)])
 
 
 def _have_same_cells(fits: Sequence[Fit]) -> bool:
@@ -78,7 +80,7 @@ def _are_comparable(fits: Sequence[Fit]) -> bool:
     reads = {frozenset(given_columns(fit.specification)) for fit in fits}
     has_gaps = any(fit.options.missing == "ml" and np.isnan(fit.series.values).any() for fit in fits)
     starts = {(fit.initial, fit.counts.segments) for fit in fits if fit.initial != "none"}
-    groupings = {fit.counts.units for fit in fits if fit.unit_effects}
+    groupings = {fit.counts.units for fit in fits if fit.has_unit_means}
     return max(len(starts), len(groupings)) < 2 and (len(reads) == 1 or not has_gaps) and _have_same_cells(fits)
 
 
@@ -90,19 +92,19 @@ def _on_common_rows(fits: Sequence[Fit]) -> list[Fit]:
     columns = [column for fit in fits for column in given_columns(fit.specification)]
     refits = []
     for fit in fits:
-        longer = padded(fit.specification, columns)
+        longer = padded(fit, columns)
         if covarying_sources(longer) and longer.sources != fit.specification.sources:
             raise OptionError("A model whose sources covary with modelled variables needs those of the others too.")
         options = replace(
             fit.options,
             initial="stationary" if len(starts) > 1 else next(iter(starts), None),
             missing="drop" if any(one.options.missing == "drop" for one in fits) else "ml",
-            intercepts="random" if fit.unit_effects else "pooled",
+            intercepts="random" if fit.has_unit_means else "pooled",
             se="observed",
             allow_unidentified=True,
         )
         try:
-            refits.append(fit_series(replace(fit.verdicts, specification=longer), series, options, fit.theta))
+            refits.append(fit.refit(longer, series=series, options=options, start=fit.theta))
         except DsemError as error:
             where = f"on the common rows, with initial={options.initial!r}"
             raise type(error)(f"Model {len(refits) + 1} cannot be refitted {where}. {error}") from None
@@ -113,7 +115,7 @@ def _on_common_rows(fits: Sequence[Fit]) -> list[Fit]:
 
 def _merged_series(fits: Sequence[Fit]) -> Series:
     """Every model's columns, on the grid of one that reads the times."""
-    base = max(fits, key=lambda fit: (fit.specification.max_lag > 0, fit.unit_effects is not None)).series
+    base = max(fits, key=lambda fit: (fit.specification.max_lag > 0, fit.has_unit_means)).series
     cells: dict[str, Floats] = {}
     for fit in fits:
         series = fit.series
@@ -121,7 +123,7 @@ def _merged_series(fits: Sequence[Fit]) -> Series:
             raise DataError(f"These models were fitted to different rows of data. {_SAME_FRAME}")
         is_same_grid = np.array_equal(series.frame_rows, base.frame_rows)
         is_same_grid = is_same_grid and np.array_equal(series.segment_bounds, base.segment_bounds)
-        if (fit.specification.max_lag and not is_same_grid) or (fit.unit_effects and _units(series) != _units(base)):
+        if (fit.specification.max_lag and not is_same_grid) or (fit.has_unit_means and _units(series) != _units(base)):
             raise DataError(f"These fits order or group the rows differently. {_SAME_FRAME}")
         for name, values in zip(series.columns, series.label(series.values, series.columns).to_numpy().T, strict=True):
             if not np.array_equal(cells.setdefault(name, values), values, equal_nan=True):
@@ -133,4 +135,4 @@ def _merged_series(fits: Sequence[Fit]) -> Series:
 
 
 def _units(series: Series) -> list[int]:
-    return list(np.repeat(series.segment_unit, np.diff(series.segment_bounds))[series.frame_rows])
+    return list(series.row_unit[series.frame_rows])

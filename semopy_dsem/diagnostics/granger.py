@@ -11,10 +11,13 @@ import numpy as np
 import pandas as pd
 
 from ..errors import OptionError
-from ..estimation import Fit, listing, reachable
+from ..estimation import Fit
+from ..graph import reachable
 from ..options import require_choice
+from ..phrases import listed
+from ..system import multipliers
+from .chi_square import ChiSquareTest
 from .columns import has_latent_dynamics
-from .outcome import ChiSquareTest
 from .wald import wald
 
 
@@ -24,7 +27,7 @@ class _ReducedForm:
         self.fit, self.position = fit, specification.position
         self.caveat = ", given the past of the latent variables too" if has_latent_dynamics(specification) else ""
         reach = reachable(specification, (row for row in specification.paths if not row.lag))
-        self.response = np.linalg.inv(np.eye(layout.size) - system.paths[0]) * reach
+        self.response = multipliers(system.paths[0], reach)
         self.coefficients = self.response @ system.paths
         present = np.zeros(system.paths.shape)
         at = layout.path_rows[[not row.is_zero for row in specification.paths]]
@@ -37,7 +40,8 @@ class _ReducedForm:
         self.left, self.right, self.slot = layout.left[rows], layout.right[rows], layout.lag_slot[rows]
 
     def test(self, causes: Sequence[str], effects: Sequence[str]) -> ChiSquareTest:
-        hypothesis = f"the past of {listing(causes)} does not help to predict {listing(effects)}{self.caveat}"
+        past, present = listed(causes, quote="`"), listed(effects, quote="`")
+        hypothesis = f"the past of {past} does not help to predict {present}{self.caveat}"
         to, of = (np.array([self.position[name] for name in names]) for names in (effects, causes))
         slots, i, j = np.nonzero(self.exists[:, to[:, None], of])
         if not len(slots):

@@ -12,16 +12,16 @@ import numpy as np
 import pandas as pd
 
 from .. import limits
-from ..data import Series, build_series
+from ..data import Series, build_series, centred_root
 from ..errors import ConvergenceError, DataError, DsemError, OptionError
-from ..estimation import Fit, FitOptions, fit_series
+from ..estimation import Fit, fit_series
 from ..identifiability import check
-from ..options import require_whole_number
+from ..options import FitOptions, require_whole_number
 from ..syntax import ZERO, Cell, Modifier, Specification, quote, read_model, set_modifiers
-from .columns import centred_root, regression_loglik
-from .indices import aic, bic
-from .nesting import nested_test
-from .outcome import ChiSquareTest, upper_tail
+from .chi_square import ChiSquareTest, upper_tail
+from .columns import has_full_rank, regression_loglik, regression_parameters
+from .fit_indices import aic, bic
+from .likelihood_ratio import nested_test
 
 
 class _Order(NamedTuple):
@@ -137,20 +137,19 @@ def _by_fitting(specification: Specification, series: Series, max_lag: int, opti
 
 def _by_least_squares(series: Series, max_lag: int, options: FitOptions) -> LagOrders | None:
     """One triangular root of the cross-products serves all orders. None if the likelihood is not a regression's."""
-    values, bounds = series.values, series.segment_bounds
+    values = series.values
     is_random = options.intercepts == "random" and series.units is not None and len(series.units) > 1
-    rows = np.flatnonzero(np.arange(len(values)) - np.repeat(bounds[:-1], np.diff(bounds)) >= max_lag)
+    rows = np.flatnonzero(series.row_place >= max_lag)
     size, count = values.shape[1], len(rows)
     width = 1 + size * (max_lag + 1)
     if is_random or options.initial not in (None, "conditional") or count <= width or np.isnan(values.sum()):
         return None
     root = centred_root(series, rows, [(name, lag) for lag in (*range(1, max_lag + 1), 0) for name in series.columns])
-    if root is None or not (np.abs(root.diagonal()) > 1e-6 * np.linalg.norm(root, axis=0)).all():
+    if root is None or not has_full_rank(root):
         return None
     orders: list[_Order] = []
     for order in range(max_lag + 1):
-        errors = root[size * order :, -size:]
-        loglik = regression_loglik(np.linalg.slogdet(errors.T @ errors)[1], size, count)
+        loglik = regression_loglik(root[size * order :, -size:], count)
         test = (2 * (loglik - orders[-1].loglik), size**2) if order else (math.nan, math.nan)
-        orders.append(_Order(loglik, size * (1 + size * order) + size * (size + 1) // 2, *test))
+        orders.append(_Order(loglik, regression_parameters(size, size * order), *test))
     return LagOrders(count, tuple(orders))

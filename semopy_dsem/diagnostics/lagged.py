@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
@@ -11,20 +12,12 @@ import pandas as pd
 
 from ..data import build_series
 from ..errors import DataError, ModelError, OptionError
-from ..estimation import (
-    OWN,
-    Fit,
-    FitOptions,
-    covarying_sources,
-    fit_series,
-    independent_columns,
-    listing,
-    loose_intercepts,
-)
+from ..estimation import Fit, covarying_sources, fit_series, independent_columns, loose_intercepts
 from ..identifiability import check
-from ..options import require_choice
+from ..options import FitOptions, require_choice
+from ..phrases import listed
 from ..syntax import Cell, Row, Specification, lagged_name
-from .columns import given_columns, identity_names, outcome_names, read_columns
+from .columns import at_present, given_columns, identity_names, read_columns, with_free_cells
 
 
 class LaggedModel(NamedTuple):
@@ -49,10 +42,10 @@ def fit_lagged_columns(
             "Pass intercepts='pooled' and missing='drop', or use `fit`."
         )
     _require_expressible(specification)
-    columns = [*((name, 0) for name in outcome_names(specification)), *given_columns(specification)]
+    columns = [*at_present(_observed_outcomes(specification)), *given_columns(specification)]
     names = [lagged_name(*column) for column in columns]
     if twice := [name for name, (_, lag) in zip(names, columns, strict=True) if lag and name in specification.position]:
-        raise ModelError(f"{listing(twice)} would name both a variable and a lag. Rename the variable.")
+        raise ModelError(f"{_listing(twice)} would name both a variable and a lag. Rename the variable.")
 
     time, unit, day = keys
     series = build_series(
@@ -69,7 +62,7 @@ def fit_lagged_columns(
     if len(independent) < len(names):
         raise DataError(
             f"semopy needs columns that are not collinear, but over these {len(values):,} rows "
-            f"{listing(name for i, name in enumerate(names) if i not in independent)} depend on the rest. Use `fit`."
+            f"{_listing(name for i, name in enumerate(names) if i not in independent)} depend on the rest. Use `fit`."
         )
 
     cautions = list(fit.warnings)
@@ -86,28 +79,40 @@ def fit_lagged_columns(
     return LaggedModel(pd.DataFrame(values, columns=names), _estimates(fit), cautions)
 
 
+def _listing(names: Iterable[str]) -> str:
+    return listed(names, quote="`")
+
+
+def _observed_outcomes(specification: Specification) -> list[str]:
+    return [name for name in specification.observed if name not in specification.sources]
+
+
 def _require_expressible(specification: Specification) -> None:
     latent, loose = set(specification.latent), loose_intercepts(specification)
     plain = {row.value for row in specification.rows if row.kind != "intercept"} | set(loose.values())
     if lagged := [row.rval for row in specification.paths if row.lag and row.right in latent]:
-        problem = f"no column holds the lag of a latent variable, {listing(lagged)}"
+        problem = f"no column holds the lag of a latent variable, {_listing(lagged)}"
     elif exact := identity_names(specification):
-        problem = f"the identity for {listing(sorted(exact))} makes the columns collinear"
-    elif held := [name for name in outcome_names(specification) if name not in loose]:
-        problem = f"it has no means, so the intercept of {listing(held)} cannot be restricted"
+        problem = f"the identity for {_listing(sorted(exact))} makes the columns collinear"
+    elif held := [name for name in _observed_outcomes(specification) if name not in loose]:
+        problem = f"it has no means, so the intercept of {_listing(held)} cannot be restricted"
     elif hidden := [parameter.name for parameter in specification.parameters if parameter.name not in plain]:
-        problem = f"{listing(hidden)} is not itself a path or a covariance"
+        problem = f"{_listing(hidden)} is not itself a path or a covariance"
     else:
         return
     raise ModelError(f"A semopy model on lagged columns cannot express this model: {problem}. Use `fit`.")
 
 
 def _estimates(fit: Fit) -> dict[Row, float]:
-    specification = fit.specification
-    values = zip(specification.rows, fit.layout.row_values(fit.theta).tolist(), strict=True)
-    cells = {Cell.of(row): (row, value) for row, value in values if row.kind != "intercept"}
-    if covarying_sources(specification):  # they are then white noise themselves, and their moments are parameters
-        for one, other in combinations_with_replacement(specification.sources, 2):
-            cell = Cell.covariance(one, other)
-            cells[cell] = Row(*cell, f"{cell.left} ~~ {cell.right}"), fit.nuisance[f"{OWN}{one} ~~ {other}"]
-    return dict(cells.values())
+    written = fit.written
+    if covarying_sources(written):  # they are then white noise themselves, and their moments are parameters
+        sources = written.sources
+        cells = [Cell.covariance(*pair) for pair in combinations_with_replacement(sources, 2)]
+        cells += [Cell("intercept", name, "1") for name in sources]
+        taken = set(map(Cell.of, written.rows))
+        joint = replace(written, sources=(), white_noise=(*written.white_noise, *sources))
+        fit = fit.refit(
+            with_free_cells(joint, (Row(*cell, "") for cell in cells if cell not in taken)), start=fit.theta
+        )
+    values = zip(fit.specification.rows, fit.layout.row_values(fit.theta).tolist(), strict=True)
+    return {row: value for row, value in values if row.kind != "intercept"}

@@ -2,30 +2,41 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from itertools import compress
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from ..data import build_series
-from ..dynamics.levels import grid_units, places
 from ..errors import DsemError
-from ..estimation import Fit, Flags, covarying_sources
+from ..estimation import Fit, covarying_sources
 from ..options import require_whole_number
 from ..syntax import names_in
-from ..system import Floats, Integers
-from .columns import has_latent_dynamics, outcome_names
-from .innovations import Innovations, innovations
-from .outcome import ChiSquareTest, InapplicableError
+from ..system import Flags, Floats, Integers, multipliers
+from .chi_square import ChiSquareTest, InapplicableError
+from .columns import has_latent_dynamics
 
 _USUAL_LAGS = 10
 
 
-def whiteness(fit: Fit, lags: int | None) -> ChiSquareTest:
+class Residuals(NamedTuple):
+    """Innovations on the rows of the fit, centred and of variance 1. Zero where not `seen`."""
+
+    names: list[str]
+    seen: Flags
+    separate: Floats
+    joint: Floats  # uncorrelated within a row
+
+
+def whiteness_test(fit: Fit, lags: int | None) -> ChiSquareTest:
     """Hosking's portmanteau test, with each product of errors weighted by the number of pairs that it has."""
     if lags is not None:
         require_whole_number("lags", lags, 1)
     try:
         steps, bounds = _time_order(fit)
-        errors = _usable(fit)
+        errors = standardised_residuals(fit)
     except InapplicableError as reason:
         return ChiSquareTest("the residuals are uncorrelated over time", note=str(reason))
     lags = int(lags or max(min(_USUAL_LAGS, fit.nobs // 5), 2 * fit.specification.max_lag, 1))
@@ -33,7 +44,7 @@ def whiteness(fit: Fit, lags: int | None) -> ChiSquareTest:
     lags = max(min(lags, int(lengths.max()) - 1), 1)
     products, own, pairs = _lagged_products(errors, steps, bounds, lags)
     own_pairs, size = pairs.diagonal(axis1=1, axis2=2), len(errors.names)
-    statistic = float(((errors.whiten @ products @ errors.whiten.T) ** 2 / np.maximum(pairs, 1)).sum())
+    statistic = float((products**2 / np.maximum(pairs, 1)).sum())
     singles = (own**2 / np.maximum(own_pairs, 1)).sum(axis=0)
     cells, single_cells = int(np.count_nonzero(pairs)), (own_pairs > 0).sum(axis=0)
 
@@ -47,9 +58,7 @@ def whiteness(fit: Fit, lags: int | None) -> ChiSquareTest:
     return ChiSquareTest(hypothesis, statistic, int(cells - spent), note, tuple(parts))
 
 
-def _lagged_products(
-    errors: Innovations, steps: Integers, bounds: Integers, lags: int
-) -> tuple[Floats, Floats, Floats]:
+def _lagged_products(errors: Residuals, steps: Integers, bounds: Integers, lags: int) -> tuple[Floats, Floats, Floats]:
     """At each lag: the cross-products of the joint errors, the products of the separate ones, and their pairs."""
     if len(bounds) > 2:  # with `lags` empty rows after each segment, no pair crosses into the next
         steps = steps + lags * (np.searchsorted(bounds, steps, side="right") - 1)
@@ -66,7 +75,8 @@ def _lagged_products(
         return np.array([grid[lag:].T @ grid[:-lag] for lag in range(1, lags + 1)])
 
     products = crossed(spread(errors.joint))
-    own = (products if errors.separate is errors.joint else crossed(spread(errors.separate))).diagonal(0, 1, 2)
+    separate = spread(errors.separate)
+    own = np.array([np.einsum("ij,ij->j", separate[lag:], separate[:-lag]) for lag in range(1, lags + 1)])
     if is_unbroken and errors.seen.all():
         return products, own, np.maximum(len(steps) - np.arange(1, lags + 1), 0)[:, None, None] + 0 * products
     return products, own, crossed(spread(errors.seen))
@@ -81,7 +91,7 @@ def _spent(fit: Fit, pairs: list[float]) -> tuple[int, str]:
     count = max(count - fit.flat_directions.shape[1], 0)
     drifts = [row for row in specification.intercepts if row.left in fit.diffuse and not row.is_zero]
     if not count or not (drifts or any(row.right in sources and not row.is_zero for row in specification.paths)):
-        return count, "Conservative: estimating the units' means is not counted." if fit.unit_effects else ""
+        return count, "Conservative: estimating the units' means is not counted." if fit.has_unit_means else ""
     if has_latent_dynamics(specification) or covarying_sources(specification):
         return 0, "Conservative: sources help to estimate the lags, so no degrees of freedom are taken off for them."
     with np.errstate(all="ignore"):
@@ -94,9 +104,9 @@ def _absorbed_variance(fit: Fit, pairs: list[float]) -> float:
     It is the number of lag coefficients if only the disturbances drive the series, and falls as sources do.
     """
     specification, layout, system = fit.specification, fit.layout, fit.system
-    outcomes, at = places(specification, outcome_names(specification)), layout.path_rows
-    system.omega[places(specification, specification.sources)] = 0.0
-    impact = np.linalg.inv(np.eye(layout.size) - system.paths[0])
+    outcomes, at = [specification.position[name] for name in fit.outcomes], layout.path_rows
+    system.omega[[specification.position[name] for name in specification.sources]] = 0.0
+    impact = multipliers(system.paths[0])
     whitened = np.linalg.solve(
         np.linalg.cholesky(impact[outcomes] @ system.omega @ impact[outcomes].T), impact[outcomes]
     )
@@ -123,7 +133,7 @@ def _time_order(fit: Fit) -> tuple[Integers, Integers]:
     if series.frame_times is None:
         raise InapplicableError("The model has no lags and the rows have no times, so they have no order. Pass time=.")
     given = series.frame_rows >= 0
-    units = grid_units(fit)[series.frame_rows[given]]
+    units = series.row_unit[series.frame_rows[given]]
     keys = pd.DataFrame({"time": series.frame_times[given], "unit": units, "row": series.frame_rows[given]})
     try:
         grid = build_series(keys, ["row"], time="time", unit="unit")
@@ -134,25 +144,39 @@ def _time_order(fit: Fit) -> tuple[Integers, Integers]:
     return steps[rows], grid.segment_bounds
 
 
-def _usable(fit: Fit) -> Innovations:
-    try:
-        errors = innovations(fit)
-        if (
-            errors.names
-            and np.isfinite(errors.whiten.sum() + errors.joint[0].sum())
-            and fit.nobs > len(errors.names) + 1
-        ):
-            return errors
-    except np.linalg.LinAlgError:
-        pass
+def standardised_residuals(fit: Fit) -> Residuals:
+    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+        names, separate, joint = fit.innovations()
+        rows = np.flatnonzero(fit.rows)
+        separate, joint = separate.T.take(rows, axis=1), joint.T.take(rows, axis=1)
+        is_kept = (~np.isnan(joint)).sum(axis=1) > 2
+        if not is_kept.all():
+            separate, joint = separate[is_kept], joint[is_kept]
+        seen = ~np.isnan(joint.T)
+        # The sample's own correlations are taken out as well: to misjudge them is not a fault over time.
+        once, sizes = _standardised(joint.T, seen), np.sqrt(seen.sum(axis=0))
+        whitening = np.linalg.inv(np.linalg.cholesky(once.T @ once / np.outer(sizes, sizes)))
+        twice = _standardised((whitening @ once.T).T, seen)
+        if 0 < len(sizes) < fit.nobs - 1 and np.isfinite(twice.sum()):
+            return Residuals(list(compress(names, is_kept)), seen, _standardised(separate.T, seen), twice)
     raise InapplicableError("The residuals are too few, or are collinear.")
 
 
-def normality(fit: Fit) -> ChiSquareTest:
+def _standardised(values: Floats, seen: Flags) -> Floats:
+    """Overwrites `values`."""
+    counts, unseen = seen.sum(axis=0), ~seen
+    values[unseen] = 0.0
+    values -= values.sum(axis=0) / counts
+    values[unseen] = 0.0
+    values *= np.sqrt(counts / np.einsum("ij,ij->j", values, values))
+    return values
+
+
+def normality_test(fit: Fit) -> ChiSquareTest:
     """Jarque and Bera's test, summed over errors made uncorrelated in the order of the model's variables."""
     hypothesis = "the residuals have the skewness and kurtosis of a normal law"
     try:
-        errors = _usable(fit)
+        errors = standardised_residuals(fit)
     except InapplicableError as reason:
         return ChiSquareTest(hypothesis, note=str(reason))
     counts = errors.seen.sum(axis=0)
@@ -163,6 +187,4 @@ def normality(fit: Fit) -> ChiSquareTest:
         return np.asarray(counts * (skewness**2 / 6 + (kurtosis - 3) ** 2 / 24))
 
     parts = tuple((name, float(one), 2) for name, one in zip(errors.names, statistics(errors.separate), strict=True))
-    return ChiSquareTest(
-        hypothesis, float(statistics((errors.whiten @ errors.joint.T).T).sum()), 2 * len(counts), parts=parts
-    )
+    return ChiSquareTest(hypothesis, float(statistics(errors.joint).sum()), 2 * len(counts), parts=parts)

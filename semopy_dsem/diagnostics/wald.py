@@ -31,7 +31,7 @@ from ..syntax import (
     written_cells,
 )
 from ..system import Floats, Integers, VectorFunction
-from .outcome import ChiSquareTest
+from .chi_square import ChiSquareTest
 
 _USAGE = "Write restrictions such as 'a == b', 'a*b == 0', 'y ~ L1(x)' for a zero path, or 'y ~ x == y ~ z'."
 _UNIDENTIFIED = "It concerns what the model, or this data set, does not identify."

@@ -53,11 +53,12 @@ def test_default_calls(text, seed):
 
     statistics = result.fit_statistics()
     assert statistics.chi2 >= 0 or "latent" in statistics.notes[0] or "diffuse" in statistics.notes[0], options
-    assert not statistics.baseline_chi2 < 0
+    assert math.isnan(statistics.chi2) or statistics.baseline_chi2 >= 0
     for test in (result.test_whiteness(), result.test_normality(), result.wald_test()):
         assert 0 <= test.pvalue <= 1 or (math.isnan(test.statistic) and test.note)
     granger = result.granger_table()
     assert (granger.pvalue.notna() | (granger.note != "")).all()
-    assert not (result.r_squared() > 1).any()
+    shares = result.r_squared()
+    assert (shares <= 1).all() or ((result.params.isna().any() or "1*L1" in text) and (shares.dropna() <= 1).all())
     assert (result.modification_indices(3).mi >= 0).all()
     assert dsem.compare(result, result).aic.tolist() == [result.aic] * 2

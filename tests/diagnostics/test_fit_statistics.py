@@ -7,6 +7,7 @@ import pytest
 import semopy
 import statsmodels.api as sm
 from judging_data import TRUE, VAR1, VAR2, factor_series, panel, series, with_holes
+from lavaan_cases import lavaan_cases, measures
 from scipy import stats
 from semopy.examples import holzinger39, political_democracy
 from shared_cases import SHARED, shared_cases
@@ -28,11 +29,12 @@ def test_reference_fits(case):
     assert statistics.chi2 >= 0 or statistics.notes
 
 
-def test_lavaans_published_figures_for_holzinger_and_swineford():
+def test_lavaans_figures_for_holzinger_and_swineford():
     statistics = dsem.Model(holzinger39.get_model()).fit(holzinger39.get_data()).fit_statistics()
-    expected = {"chi2": 85.306, "df": 24, "baseline_chi2": 918.852, "baseline_df": 36, "cfi": 0.931, "tli": 0.896}
-    expected |= {"rmsea": 0.092, "rmsea_lower": 0.071, "rmsea_upper": 0.114}
-    assert statistics.to_series()[list(expected)].to_dict() == pytest.approx(expected, abs=6e-4)
+    expected = measures(lavaan_cases("static")["factors"])
+    for name in ("parameters", "aic", "bic", "srmr"):  # lavaan does not count the means
+        del expected[name]
+    assert statistics.to_series()[list(expected)].to_dict() == pytest.approx(expected, abs=1e-4)
     assert pickle.loads(pickle.dumps(statistics)) == statistics
     assert "Saturated model: the means of `x1`" in str(statistics)
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from judging_data import TRUE, VAR1, factor_series, panel, series, with_holes
+from lavaan_cases import lavaan_cases, row_name
 from semopy.examples import holzinger39
 
 import semopy_dsem as dsem
@@ -14,11 +15,11 @@ def by_name(table):
     return table.set_axis(table.lval + " " + table.op + " " + table.rval)
 
 
-def test_lavaans_published_indices_for_holzinger_and_swineford():
+def test_lavaans_indices_for_holzinger_and_swineford():
     table = by_name(dsem.Model(holzinger39.get_model()).fit(holzinger39.get_data()).modification_indices(4))
-    assert list(table.index) == ["x9 ~ visual", "x7 ~~ x8", "x7 ~ visual", "x8 ~~ x9"]
-    np.testing.assert_allclose(table.mi, [36.411, 34.145, 18.631, 14.946], atol=2e-3)
-    np.testing.assert_allclose(table.epc, [0.577, 0.536, -0.422, -0.423], atol=1e-3)
+    expected = lavaan_cases("static")["factors"]["indices"]
+    assert list(table.index) == [row_name(*row[:3]) for row in expected]
+    np.testing.assert_allclose(table[["mi", "epc"]], [row[3:] for row in expected], atol=1e-3)
 
 
 def test_a_regressions_index_is_the_lagrange_multiplier_statistic():

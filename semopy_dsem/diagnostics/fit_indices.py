@@ -9,12 +9,13 @@ from typing import Any
 
 import pandas as pd
 
-from ..estimation import Fit, estimates_and_errors, listing, standardised_estimates
+from ..estimation import Fit, estimates_and_errors, standardised_estimates
 from ..options import require_whole_number
+from ..phrases import listed
 from ..syntax import lagged_name
-from .columns import given_columns, outcome_names
-from .outcome import InapplicableError, upper_tail
-from .references import Misfit, misfits
+from .chi_square import InapplicableError, upper_tail
+from .columns import given_columns
+from .saturated import Misfit, misfits
 
 MAX_PARAMETERS = 500
 
@@ -86,10 +87,8 @@ def fit_statistics(fit: Fit, max_parameters: int) -> FitStatistics:
             figures["tli"] = (baseline.chi2 / baseline.df - model.chi2 / model.df) / (baseline.chi2 / baseline.df - 1)
         else:
             notes.append("There is no TLI: the baseline model leaves no misfit to improve on.")
-        if fit.options.se in ("robust", "cluster"):
-            notes.append(
-                f"The chi-square assumes normal, independent disturbances; se={fit.options.se!r} leaves it so."
-            )
+        if fit.se in ("robust", "cluster"):
+            notes.append(f"The chi-square assumes normal, independent disturbances; se={fit.se!r} leaves it so.")
     figures |= {"chi2": model.chi2, "df": int(model.df), "pvalue": upper_tail(*model)}
     figures |= {"baseline_chi2": max(baseline.chi2, 0.0), "baseline_df": int(baseline.df)}
     return FitStatistics(*likelihood, *_descriptions(fit), notes=tuple(notes), **figures)
@@ -112,9 +111,9 @@ def _rmsea(model: Misfit, nobs: int) -> dict[str, float]:
 
 
 def _descriptions(fit: Fit) -> tuple[str, str]:
-    outcomes = listing(outcome_names(fit.specification))
-    given = listing(lagged_name(*column) for column in given_columns(fit.specification))
-    within = ", within units that keep their random means" if fit.unit_effects else ""
+    outcomes = listed(fit.outcomes, 12, "`")
+    given = listed((lagged_name(*column) for column in given_columns(fit.written)), 12, "`")
+    within = ", within units that keep their random means" if fit.has_unit_means else ""
     centre = f"the regression of {outcomes} on {given}" if given else f"the means of {outcomes}"
     return f"{centre}, with free covariances{within}", f"{outcomes} as independent white noise{within}"
 

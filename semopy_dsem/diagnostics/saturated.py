@@ -13,22 +13,24 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data import Column, centred_root, triangular_root
 from ..errors import DsemError
-from ..estimation import Fit, covarying_sources, fit_on_same_rows, independent_columns, listing, triangular_root
-from ..syntax import ZERO, Cell, Parameter, Row, Specification
+from ..estimation import Fit, covarying_sources, independent_columns
+from ..phrases import listed
+from ..syntax import ZERO, Cell, Row, Specification
+from .chi_square import InapplicableError
 from .columns import (
-    Column,
-    centred_root,
+    at_present,
     given_columns,
+    has_full_rank,
     has_latent_dynamics,
     identity_names,
-    in_order,
-    likelihood_ratio,
-    outcome_names,
     read_columns,
     regression_loglik,
+    regression_parameters,
+    with_free_cells,
 )
-from .outcome import InapplicableError
+from .likelihood_ratio import likelihood_ratio
 
 _NO_MAXIMUM = "the data are too few or too collinear for the saturated model to have a maximum"
 # Not zero, so that the baseline keeps the equations of sources that the other two models have.
@@ -51,7 +53,7 @@ def misfits(fit: Fit, max_parameters: int) -> tuple[Misfit, Misfit]:
         )
     if fit.diffuse:
         raise InapplicableError(
-            f"the start of {listing(fit.diffuse)} is diffuse and the saturated model's is not, so their likelihoods "
+            f"the start of {listed(fit.diffuse)} is diffuse and the saturated model's is not, so their likelihoods "
             "cannot be compared; fit with initial='conditional'"
         )
     model, baseline = _by_least_squares(fit) or _by_search(fit, max_parameters)
@@ -63,21 +65,21 @@ def misfits(fit: Fit, max_parameters: int) -> tuple[Misfit, Misfit]:
 
 def _by_least_squares(fit: Fit) -> tuple[Misfit, Misfit] | None:
     """None unless the rows are complete, and independent given their lags."""
-    if fit.nuisance or fit.unit_effects or fit.initial not in ("conditional", "none"):
+    if fit.modelled_sources or fit.has_unit_means or fit.initial not in ("conditional", "none"):
         return None
-    outcomes, given = outcome_names(fit.specification), given_columns(fit.specification)
-    root = centred_root(fit.series, np.flatnonzero(fit.rows), [*given, *((name, 0) for name in outcomes)])
+    outcomes, given = fit.outcomes, given_columns(fit.specification)
+    root = centred_root(fit.series, np.flatnonzero(fit.rows), [*given, *at_present(outcomes)])
     if root is None:
         return None
-    size, is_full = len(outcomes), len(root) == root.shape[1]
-    if not (is_full and (np.abs(root.diagonal()) > 1e-6 * np.linalg.norm(root, axis=0)).all()):
+    size = len(outcomes)
+    if not has_full_rank(root):
         kept = independent_columns(root)
         if kept[-size:] != list(range(len(given), len(given) + size)):
             raise InapplicableError(_NO_MAXIMUM)
         root = triangular_root(root[:, kept])
-    saturated = regression_loglik(np.log(root.diagonal()[-size:] ** 2).sum(), size, fit.nobs)
-    baseline = regression_loglik(np.log((root[:, -size:] ** 2).sum(axis=0)).sum(), size, fit.nobs)
-    parameters = size * (len(root) - size + 1) + size * (size + 1) // 2
+    saturated = regression_loglik(root[-size:, -size:], fit.nobs)
+    baseline = sum(regression_loglik(column[:, None], fit.nobs) for column in root[:, -size:].T)
+    parameters = regression_parameters(size, len(root) - size)
     return (
         Misfit(float(2 * (saturated - fit.loglik)), parameters - fit.free_parameters),
         Misfit(float(2 * (saturated - baseline)), parameters - 2 * size),
@@ -85,22 +87,22 @@ def _by_least_squares(fit: Fit) -> tuple[Misfit, Misfit] | None:
 
 
 def _by_search(fit: Fit, max_parameters: int) -> tuple[Misfit, Misfit]:
-    outcomes, columns = outcome_names(fit.specification), given_columns(fit.specification)
-    size = len(outcomes) * (2 * len(columns) + len(outcomes) + 3) // 2
+    outcomes, columns = fit.outcomes, given_columns(fit.specification)
+    size = regression_parameters(len(outcomes), len(columns))
     if size > max_parameters:
         raise InapplicableError(
             f"the saturated model has {size:,} parameters and no closed form; to fit it, pass max_parameters={size}"
         )
-    seen = ~np.isnan(read_columns(fit, [(name, 0) for name in outcomes]))
+    seen = ~np.isnan(read_columns(fit, at_present(outcomes)))
     if seen.sum(axis=0).min() <= len(columns) + len(outcomes):
         raise InapplicableError(_NO_MAXIMUM)
     try:
-        saturated = fit_on_same_rows(fit, _reference(fit, is_saturated=True))
+        saturated = fit.refit(_reference(fit, is_saturated=True))
         places = [saturated.specification.position[name] for name in outcomes]
         omega = saturated.system.omega[np.ix_(places, places)]
         if not np.linalg.eigvalsh(omega / np.sqrt(np.outer(omega.diagonal(), omega.diagonal())))[0] > 1e-6:
             raise InapplicableError(_NO_MAXIMUM)
-        baseline = fit_on_same_rows(fit, _reference(fit, is_saturated=False))
+        baseline = fit.refit(_reference(fit, is_saturated=False))
     except (DsemError, np.linalg.LinAlgError):
         raise InapplicableError("no maximum of the saturated or of the baseline model was found") from None
     if not np.array_equal(saturated.rows, fit.rows):
@@ -123,7 +125,7 @@ def _repeated_columns(fit: Fit, columns: list[Column]) -> set[Column]:
 
 def _reference(fit: Fit, *, is_saturated: bool) -> Specification:
     specification = fit.specification
-    outcomes, exact, columns = outcome_names(specification), identity_names(specification), given_columns(specification)
+    outcomes, exact, columns = fit.outcomes, identity_names(specification), given_columns(specification)
     # White noise depends on this row's sources through covariances, as it does in the model.
     noise = [name for name in specification.white_noise if covarying_sources(specification)]
     ties = [Cell.covariance(name, source) for name in noise for source in specification.sources]
@@ -137,11 +139,8 @@ def _reference(fit: Fit, *, is_saturated: bool) -> Specification:
     else:
         free = [*(cell for cell in covariances if cell.left == cell.right), *intercepts]
         rows = [*(Row(*cell, ZERO) for cell in paths), *(Row(*cell, _NEGLIGIBLE) for cell in ties)]
-    rows += [Row(*cell, Row(*cell, "").name) for cell in free]
-    parameters = [Parameter(row.name, lower=0 if row.is_variance else -np.inf) for row in rows if not row.is_fixed]
     for row, value in zip(specification.rows, fit.layout.row_values(fit.theta).tolist(), strict=True):
         if row.left in exact and row.right not in specification.latent:
             rows.append(row._replace(value=Fraction(value)))
-    return Specification(
-        "", specification.observed, (), specification.sources, tuple(noise), in_order(rows), tuple(parameters)
-    )
+    fixed = Specification("", specification.observed, (), specification.sources, tuple(noise), tuple(rows), ())
+    return with_free_cells(fixed, (Row(*cell, "") for cell in free))

@@ -7,15 +7,15 @@ import numpy as np
 from ..estimation import Fit, covarying_sources, moment_rows
 from ..syntax import Cell, Specification
 from ..system import VectorFunction
-from .columns import given_columns, has_latent_dynamics, identity_names, likelihood_ratio, outcome_names
-from .outcome import ChiSquareTest
+from .chi_square import ChiSquareTest
+from .columns import given_columns, has_latent_dynamics, identity_names, regression_parameters, without_disturbance
 
 _HYPOTHESIS = "the smaller model holds"
 
 
 def is_nested(small: Fit, large: Fit) -> bool:
     """True only if that is certain: the smaller restricts the larger's rows, or the larger is saturated."""
-    if small.unit_effects and not large.unit_effects:
+    if small.has_unit_means and not large.has_unit_means:
         return False
     inner, outer = small.specification, large.specification
     if _is_saturated(large) and not has_latent_dynamics(inner) and not covarying_sources(inner):
@@ -30,8 +30,8 @@ def _is_saturated(fit: Fit) -> bool:
     variances = {row.value for row in specification.covariances if row.is_variance}
     if any(p.upper < np.inf or p.lower != (0 if p.name in variances else -np.inf) for p in specification.parameters):
         return False
-    size, columns = len(outcome_names(specification)), len(given_columns(specification))
-    return len(fit.theta) - len(moment_rows(specification)) == size * (2 * columns + size + 3) // 2
+    saturated = regression_parameters(len(fit.outcomes), len(given_columns(specification)))
+    return len(specification.parameters) - len(moment_rows(specification)) == saturated
 
 
 def _restricts(small: Fit, outer: Specification) -> bool:
@@ -58,6 +58,13 @@ def _restricts(small: Fit, outer: Specification) -> bool:
     return bool((lower <= wanted[own]).all() and (wanted[own] <= upper).all() and (rules >= -1e-9).all())
 
 
+def likelihood_ratio(small: Fit, large: Fit) -> float:
+    """Twice the gain in what was maximised. If sources have equations, that is the density of their cells too."""
+    if set(small.modelled_sources) == set(large.modelled_sources):
+        return 2 * (large.joint_loglik - small.joint_loglik)
+    return 2 * (large.loglik - small.loglik)
+
+
 def nested_test(small: Fit, large: Fit) -> ChiSquareTest:
     inner, outer = small.specification, large.specification
     statistic, df = likelihood_ratio(small, large), large.free_parameters - small.free_parameters
@@ -68,10 +75,9 @@ def nested_test(small: Fit, large: Fit) -> ChiSquareTest:
         return ChiSquareTest(_HYPOTHESIS, note=note)
     if df <= 0:
         return ChiSquareTest(_HYPOTHESIS, note="The larger model identifies no more parameters.")
-    exact = [{row.left for row in one.covariances if row.is_variance and row.is_zero} for one in (inner, outer)]
     notes = []
-    if exact[0] - exact[1] or (large.unit_effects and not small.unit_effects):
+    if without_disturbance(inner) - without_disturbance(outer) or (large.has_unit_means and not small.has_unit_means):
         notes.append("Conservative: the smaller model puts a variance on its bound.")
-    if {small.options.se, large.options.se} & {"robust", "cluster"}:
+    if {small.se, large.se} & {"robust", "cluster"}:
         notes.append("The ratio assumes normal, independent disturbances; wald_test() uses the robust errors.")
     return ChiSquareTest(_HYPOTHESIS, max(statistic, 0.0), df, " ".join(notes))
