@@ -1,6 +1,6 @@
 """Text to statements to one immutable specification."""
 
-from .assembly import read_model
+from .assembly import read_model, reread
 from .cells import Cell, collect_cells, written_cells
 from .explicit import Design, explicit_model, is_multilevel, random_intercept, start_of
 from .expressions import (
@@ -20,11 +20,13 @@ from .expressions import (
     require_small,
     substitute,
 )
+from .modifiers import PLAIN, Modifier
 from .origin import Origin
 from .ratios import Ratio
-from .specification import Level, Parameter, Row, Specification, lagged_name, row_name
-from .statements import PLAIN, Command, Comparison, Modifier, Relation, read_statements
-from .writing import append_lines, quote, set_modifiers, write_cell, write_number, write_term
+from .specification import DataTerm, Level, Parameter, Row, Specification, lagged_name, row_name
+from .statements import Command, Comparison, Header, Relation, read_statements
+from .terms import effect_name, quote
+from .writing import append_lines, set_modifiers, spell_terms, write_cell, write_number, write_term
 
 __all__ = [
     "ONE",
@@ -34,8 +36,10 @@ __all__ = [
     "Cell",
     "Command",
     "Comparison",
+    "DataTerm",
     "Design",
     "Expression",
+    "Header",
     "Level",
     "Modifier",
     "Origin",
@@ -48,6 +52,7 @@ __all__ = [
     "append_lines",
     "collect_cells",
     "differentiate",
+    "effect_name",
     "evaluate",
     "explicit_model",
     "exponent_of",
@@ -63,8 +68,10 @@ __all__ = [
     "read_model",
     "read_statements",
     "require_small",
+    "reread",
     "row_name",
     "set_modifiers",
+    "spell_terms",
     "start_of",
     "substitute",
     "write_cell",

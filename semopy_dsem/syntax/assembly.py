@@ -2,114 +2,202 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from .. import limits
 from ..errors import LimitError, ModelError
-from .cells import Cell, collect_cells
-from .expressions import ONE, Expression, add, names_in, negate
+from ..options import GROUP_EQUAL, as_choices
+from ..phrases import suggestion
+from .cells import Cell
+from .expressions import Expression, add, names_in, negate
+from .groups import Group, add_latent_means, find_groups, hold_equal, relations_of, shared_roles
 from .labels import Labels, Restrictions
-from .origin import Origin
-from .roles import Roles, assign_roles, default_cells
-from .specification import Row, Specification, row_name
-from .statements import PLAIN, Command, Comparison, Definition, Relation, Term, read_statements
+from .levels import level_blocks, move_intercepts_up, require_computable
+from .roles import Block
+from .specification import Level, Row, Specification
+from .statements import Command, Comparison, Definition, Relation, Statement, Term, read_text
 
 _ROW_ORDER = {"path": 0, "covariance": 1, "intercept": 2}
 
 
-def read_model(text: str, *, known_variances: bool = False) -> Specification:
-    """With `known_variances`, every variance that the text leaves free is fixed at 1, those of sources too."""
+class _Entry(NamedTuple):
+    """A row, and what the text says of it."""
+
+    row: Row
+    term: Term
+
+
+def read_model(
+    text: str,
+    *,
+    known_variances: bool = False,
+    groups: Sequence[str] = (),
+    group_equal: str | Iterable[str] = (),
+    categories: Mapping[str, Sequence[str]] | None = None,
+) -> Specification:
+    """The parameter table that a text asks for.
+
+    Parameters
+    ----------
+    text
+        The model.
+    known_variances
+        Fixes at 1 every variance that the text leaves free, those of sources too.
+    groups
+        The groups' labels, in the order of the entries of `c()`. By default those of the text's `group:` blocks, or
+        "1", "2", ... if it has `c()`.
+    group_equal
+        The kinds of row that all groups share, in lavaan's words.
+    categories
+        The categories of each `C()` and `season()`, by the term's name. Each but the first gets a dummy.
+
+    Returns
+    -------
+    Specification
+
+    Raises
+    ------
+    ModelError, OptionError, LimitError
+    """
     if not isinstance(text, str):
         raise ModelError(f"A model is a text such as 'y ~ x + L1(y)', not a {type(text).__name__}.")
+    known = {name: tuple(labels) for name, labels in (categories or {}).items()}
     try:
-        return _assemble(text, known_variances)
+        return _assemble(text, known_variances, groups, as_choices("group_equal", group_equal, GROUP_EQUAL), known)
     except OverflowError:
         raise LimitError("The model's numbers combine to one beyond 1e300. Rescale the variables.") from None
 
 
-def _assemble(text: str, known_variances: bool) -> Specification:
-    statements = read_statements(text)
-    relations = [statement for statement in statements if isinstance(statement, Relation)]
-    commands = [statement for statement in statements if isinstance(statement, Command)]
-    comparisons = [statement for statement in statements if isinstance(statement, Comparison)]
-    definitions = [statement for statement in statements if isinstance(statement, Definition)]
-    if not relations:
-        raise ModelError("The model has no equation. Write at least one, such as `y ~ x + L1(y)`.")
-
-    written, loadings = collect_cells(relations)
-    roles = assign_roles(relations, commands, written, model_sources=known_variances)
-    for cells in loadings.values():
-        _fix_marker(cells, written)
-    terms = _with_defaults(written, roles)
-    if known_variances:
-        for name in roles.variables:
-            _fix_at_one(Cell.covariance(name, name), terms)
-
-    variables = set(roles.variables)
-    equalities = [*_fixed_labels(terms), *(comparison for comparison in comparisons if comparison.is_equality)]
-    labels = Labels(_eagerness(terms, variables), definitions, equalities, variables)
-    is_loading = {cell for cells in loadings.values() for cell in cells}
-    rows = {cell: _row(cell, term, labels, cell in is_loading, cell in written) for cell, term in terms.items()}
-    _drop_impossible_covariances(rows, terms)
-    _require_distinct_names(rows, terms)
-
-    restrictions = Restrictions(name for row in rows.values() for name in names_in(row.value))
-    for cell, row in rows.items():
-        modifier, origin = terms[cell].modifier, terms[cell].origin
-        if row.is_variance:
-            restrictions.require(row.value, f"{row.name} >= 0", origin if row.is_written else None)
-        if modifier.start is not None:
-            restrictions.start(row.value, modifier.start)
-    for command in commands:
-        if command.action in ("START", "BOUND"):
-            restrictions.obey(command, labels)
-    for expression, is_equality, origin in comparisons:
-        if not is_equality:
-            restrictions.require(labels.resolve(expression, origin), origin.excerpt, origin)
-
-    return Specification(
-        text,
-        roles.variables,
-        roles.latent,
-        roles.sources,
-        roles.white_noise,
-        tuple(rows.values()),
-        tuple(restrictions.parameters.values()),
-        labels.derived(),
-        tuple(restrictions.inequalities),
-        known_variances,
+def reread(
+    specification: Specification,
+    text: str | None = None,
+    *,
+    known_variances: bool | None = None,
+    groups: Sequence[str] | None = None,
+    group_equal: str | Iterable[str] | None = None,
+    categories: Mapping[str, Sequence[str]] | None = None,
+) -> Specification:
+    """`read_model` with the arguments that gave this specification, but for those that are given here."""
+    return read_model(
+        specification.text if text is None else text,
+        known_variances=specification.has_known_variances if known_variances is None else known_variances,
+        groups=specification.groups if groups is None else groups,
+        group_equal=specification.group_equal if group_equal is None else group_equal,
+        categories=dict(specification.categories) if categories is None else categories,
     )
 
 
-def _fix_marker(loadings: Sequence[Cell], terms: dict[Cell, Term]) -> None:
-    """The first loading sets the scale, unless it is freed or another one is fixed at a number other than zero."""
-    if not terms[loadings[0]].modifier.is_freed and not any(terms[cell].modifier.value for cell in loadings):
-        _fix_at_one(loadings[0], terms)
+def _assemble(
+    text: str,
+    known_variances: bool,
+    group_labels: Sequence[str],
+    equal: tuple[str, ...],
+    categories: Mapping[str, tuple[str, ...]],
+) -> Specification:
+    statements, data_terms = read_text(text, categories)
+    groups = find_groups(statements, group_labels)
+    blocks = _blocks(statements, groups)
+    for own in blocks.values() if data_terms else ():
+        require_computable(data_terms, own)
+    levels, entries = _entries(blocks, known_variances, equal)
+    if equal:
+        tied = hold_equal([entry.row for entry in entries], levels, equal)
+        entries = [_Entry(row, entry.term) for row, entry in zip(tied, entries, strict=True)]
+
+    variables = {name for roles in levels.values() for name in roles.variables}
+    effects = {row.random for row, _ in entries if row.random}
+    definitions = [one for one in statements if isinstance(one, Definition)]
+    equalities = [
+        *_fixed_labels(entries),
+        *(one for one in statements if isinstance(one, Comparison) and one.is_equality),
+    ]
+    labels = Labels(_eagerness(entries, variables), definitions, equalities, variables, effects)
+    entries = _without_impossible_covariances([_resolved(entry, labels) for entry in entries])
+    _require_distinct_names(entries)
+    restrictions = _restrictions(entries, statements, labels)
+    return Specification(
+        text,
+        *levels[1],
+        rows=tuple(entry.row for entry in entries),
+        parameters=tuple(restrictions.parameters.values()),
+        derived=labels.derived(),
+        inequalities=tuple(restrictions.inequalities),
+        has_known_variances=known_variances,
+        between=levels.get(2),
+        has_level_blocks=any(isinstance(one, Relation) and one.place.level == 2 for one in statements),
+        groups=tuple(group.label for group in groups if group.label is not None),
+        terms=data_terms,
+        group_equal=equal,
+        categories=tuple(categories.items()),
+    )
 
 
-def _fix_at_one(cell: Cell, terms: dict[Cell, Term]) -> None:
-    term = terms[cell]
-    if term.modifier.value is None:
-        terms[cell] = term._replace(modifier=term.modifier._replace(value=ONE))
+def _blocks(statements: Sequence[Statement], groups: Sequence[Group]) -> dict[Group, dict[int, Block]]:
+    relations = [one for one in statements if isinstance(one, Relation)]
+    declarations = [one for one in statements if isinstance(one, Command) and one.action in ("LATENT", "ENDO")]
+    if not relations:
+        raise ModelError("The model has no equation. Write at least one, such as `y ~ x + L1(y)`.")
+    _require_few_rows(
+        sum(len(one.lefts) * len(one.terms) * (1 if one.place.group else len(groups)) for one in relations)
+    )
+    blocks = {}
+    for group in groups:
+        if not (own := relations_of(group, relations)):
+            raise ModelError(f"The block of group `{group.block}` has no equation. Write the group's model below it.")
+        blocks[group] = level_blocks(own, [one for one in declarations if one.place.group in (None, group.block)])
+    if len({len(own) for own in blocks.values()}) > 1:
+        raise ModelError("One group has two levels and another has one. Give every group the same levels.")
+    for command in declarations:
+        place = command.place
+        scope = (own for group, own in blocks.items() if place.group in (None, group.block))
+        named = {x for own in scope for level in own if place.level in (None, level) for x in own[level].variables}
+        for name, origin in command.operands:
+            if name not in named:
+                where = " of this block" if any(place) else ""
+                problem = f"`{name}` appears in no equation{where}. Use it or remove it."
+                raise origin.error(problem + suggestion(name, sorted(named)))
+    return blocks
 
 
-def _with_defaults(written: Mapping[Cell, Term], roles: Roles) -> dict[Cell, Term]:
-    terms = dict(written)
-    uncaused = {*roles.sources, *roles.white_noise}
-    for cell, term in written.items():
-        if term.modifier.is_sample_value:
-            if cell.kind != "covariance" or not uncaused >= {cell.left, cell.right}:
-                raise term.origin.error(
-                    "`START*` would fix this at a value that depends on the data. "
-                    "Write the number, as in `0.5*x`, or suggest a start with `start(0.5)*x`."
-                )
-            del terms[cell]  # the moments of sources are the sample's already
-    unsaid = Term(None, 0, PLAIN, Origin("", 0, 0))
-    for cell in default_cells(roles):
-        terms.setdefault(cell, unsaid)
-        if len(terms) > limits.ROWS:
-            raise LimitError(f"With its default covariances the model has over {limits.ROWS:,} rows. Split it.")
-    return dict(sorted(terms.items(), key=lambda item: _ROW_ORDER[item[0].kind]))
+def _entries(
+    blocks: Mapping[Group, Mapping[int, Block]], known_variances: bool, equal: Collection[str]
+) -> tuple[dict[int, Level], list[_Entry]]:
+    """The roles at each level, and the written and default rows by group and level."""
+    levels, roles = {}, {}
+    for level in next(iter(blocks.values())):
+        levels[level], roles[level] = shared_roles(
+            {group: own[level] for group, own in blocks.items()}, known_variances
+        )
+    entries: list[_Entry] = []
+    for group, own in blocks.items():
+        for level, block in own.items():
+            terms = block.terms(roles[level][group], known_variances)
+            factors: Iterable[str] = block.loadings
+            if level == 1 and 2 in own:
+                move_intercepts_up(terms, block, own[2])
+                factors = [f for f, cells in block.loadings.items() if not any(c.left in own[2].origins for c in cells)]
+            add_latent_means(terms, factors, group, equal)
+            entries += _block_entries(block, terms, level, group.label)
+            _require_few_rows(len(entries))
+    return levels, entries
+
+
+def _require_few_rows(count: int) -> None:
+    if count > limits.ROWS:
+        raise LimitError(f"Over all its levels and groups the model has more than {limits.ROWS:,} rows. Split it.")
+
+
+def _block_entries(block: Block, terms: Mapping[Cell, Term], level: int, group: str | None) -> Iterator[_Entry]:
+    loadings = {cell for cells in block.loadings.values() for cell in cells}
+    suffix = Row("intercept", "", "1", 0, "", level=level, group=group).suffix
+    for cell in sorted(terms, key=lambda cell: _ROW_ORDER[cell.kind]):
+        modifier = terms[cell].modifier
+        value = cell.name + suffix if modifier.value is None else modifier.value
+        row = Row(
+            *cell, value, modifier.label, cell in loadings, cell in block.written, level, group, None, modifier.random
+        )
+        yield _Entry(row, terms[cell])
 
 
 def _signed_label(term: Term) -> Expression:
@@ -117,53 +205,69 @@ def _signed_label(term: Term) -> Expression:
     return negate(term.modifier.label) if term.modifier.is_negated else term.modifier.label
 
 
-def _fixed_labels(terms: Mapping[Cell, Term]) -> Iterator[Comparison]:
-    for term in terms.values():
+def _fixed_labels(entries: Iterable[_Entry]) -> Iterator[Comparison]:
+    for _, term in entries:
         if term.modifier.label is not None and term.modifier.value is not None:
             yield Comparison(add(_signed_label(term), -term.modifier.value), True, term.origin)
 
 
-def _eagerness(terms: Mapping[Cell, Term], variables: Collection[str]) -> dict[str, tuple[bool, int]]:
+def _eagerness(entries: Iterable[_Entry], variables: Collection[str]) -> dict[str, tuple[bool, int]]:
     """Constraints are solved for late labels first, and for variances last, whose bounds are then simple."""
     eagerness: dict[str, tuple[bool, int]] = {}
-    for place, (cell, term) in enumerate(terms.items()):
-        label = term.modifier.label
-        if label in variables:
+    for place, (row, term) in enumerate(entries):
+        if row.label in variables:
             raise term.origin.error(
-                f"`{label}` is a variable, so this looks like a product of variables. "
-                "For an interaction, compute the product as a column; for a label, choose another name."
+                f"`{row.label}` is a variable, so this looks like a product of variables. "
+                "For an interaction, write `x:z`; for a label, choose another name."
             )
-        if label is not None:
-            eagerness.setdefault(label, (not (cell.kind == "covariance" and cell.left == cell.right), place))
+        if row.label is not None:
+            eagerness.setdefault(row.label, (not row.is_variance, place))
     return eagerness
 
 
-def _row(cell: Cell, term: Term, labels: Labels, is_loading: bool, is_written: bool) -> Row:
-    modifier = term.modifier
-    if modifier.label is not None:
-        value = labels.resolve(_signed_label(term), term.origin)
-    else:
-        value = row_name(*cell) if modifier.value is None else modifier.value
-    return Row(*cell, value, modifier.label, is_loading, is_written)
+def _resolved(entry: _Entry, labels: Labels) -> _Entry:
+    row, term = entry
+    if row.label is None:
+        return entry
+    return _Entry(row._replace(value=labels.resolve(_signed_label(term), term.origin)), term)
 
 
-def _drop_impossible_covariances(rows: dict[Cell, Row], terms: Mapping[Cell, Term]) -> None:
-    exact = {row.left for row in rows.values() if row.is_variance and row.is_zero}
-    for cell, row in list(rows.items()) if exact else ():
-        if row.kind == "covariance" and not row.is_zero and (row.left in exact or row.right in exact):
-            if row.is_written:
-                name = row.left if row.left in exact else row.right
-                raise terms[cell].origin.error(
-                    f"the disturbance of `{name}` has variance zero, so it cannot covary. Remove one of the two."
-                )
-            del rows[cell]
+def _without_impossible_covariances(entries: list[_Entry]) -> list[_Entry]:
+    exact = {(row.level, row.group, row.left) for row, _ in entries if row.is_variance and row.is_zero}
+    if not exact:
+        return entries
+    kept = []
+    for row, term in entries:
+        sides = [side for side in (row.left, row.right) if (row.level, row.group, side) in exact]
+        if row.kind != "covariance" or row.is_zero or not sides:
+            kept.append(_Entry(row, term))
+        elif row.is_written:
+            problem = f"the disturbance of `{sides[0]}` has variance zero, so it cannot covary. Remove one of the two."
+            raise term.origin.error(problem)
+    return kept
 
 
-def _require_distinct_names(rows: Mapping[Cell, Row], terms: Mapping[Cell, Term]) -> None:
+def _require_distinct_names(entries: Sequence[_Entry]) -> None:
     """Backticks can make a column look like a lag, the intercept or a whole row."""
-    taken = {row.label for row in rows.values()}
-    for cell, row in rows.items():
-        if row.name in taken:
-            problem = f"two different parameters would be called `{row.name}`. Rename the quoted column or label."
-            raise terms[cell].origin.error(problem) if row.is_written else ModelError(problem)
-        taken.add(row.name)
+    taken = {row.label for row, _ in entries}
+    for row, term in entries:
+        if (name := row.name) in taken:
+            problem = f"two different parameters would be called `{name}`. Rename the quoted column or label."
+            raise term.origin.error(problem) if row.is_written else ModelError(problem)
+        taken.add(name)
+
+
+def _restrictions(entries: Sequence[_Entry], statements: Sequence[Statement], labels: Labels) -> Restrictions:
+    restrictions = Restrictions(name for row, _ in entries for name in names_in(row.value))
+    for row, term in entries:
+        if row.is_variance:
+            restrictions.require(row.value, f"{row.name} >= 0", term.origin if row.is_written else None)
+        if term.modifier.start is not None:
+            restrictions.start(row.value, term.modifier.start)
+    for one in statements:
+        if isinstance(one, Command) and one.action in ("START", "BOUND"):
+            restrictions.obey(one, labels)
+    for one in statements:
+        if isinstance(one, Comparison) and not one.is_equality:
+            restrictions.require(labels.resolve(one.expression, one.origin), one.origin.excerpt, one.origin)
+    return restrictions

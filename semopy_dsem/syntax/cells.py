@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from .specification import Kind, Row
-from .statements import PLAIN, Modifier, Relation, Statement, Term
+from .modifiers import PLAIN, RANDOM_TAKES_NOTHING_ELSE, Modifier
+from .specification import Kind, Row, row_name
+from .statements import Relation, Statement, Term
 
 
 class Cell(NamedTuple):
@@ -14,6 +15,14 @@ class Cell(NamedTuple):
     left: str
     right: str
     lag: int = 0
+
+    @property
+    def name(self) -> str:
+        return row_name(*self)
+
+    @property
+    def is_variance(self) -> bool:
+        return self.kind == "covariance" and self.left == self.right
 
     @classmethod
     def of(cls, row: Row) -> Cell:
@@ -44,7 +53,7 @@ def written_cells(statement: Statement) -> Iterator[tuple[Cell, Term]]:
 def collect_cells(relations: Iterable[Relation]) -> tuple[dict[Cell, Term], dict[str, list[Cell]]]:
     """Every written cell with its merged term, and each factor's loadings in order."""
     cells: dict[Cell, Term] = {}
-    loadings: dict[str, list[Cell]] = {}
+    loadings: dict[str, dict[Cell, None]] = {}
     for relation in relations:
         for cell, term in written_cells(relation):
             if cell.kind == "path" and cell.left == cell.right and not cell.lag:
@@ -55,8 +64,8 @@ def collect_cells(relations: Iterable[Relation]) -> tuple[dict[Cell, Term], dict
                 )
             cells[cell] = _merge(cells[cell], term, relation) if cell in cells else term
             if relation.operator == "=~":
-                loadings.setdefault(cell.right, []).append(cell)
-    return cells, loadings
+                loadings.setdefault(cell.right, {})[cell] = None
+    return cells, {factor: list(own) for factor, own in loadings.items()}
 
 
 def _merge(earlier: Term, later: Term, relation: Relation) -> Term:
@@ -70,6 +79,8 @@ def _merge(earlier: Term, later: Term, relation: Relation) -> Term:
             f"this parameter is already given as `{earlier.origin.excerpt}` on line {earlier.origin.line_number}, "
             "which says something else. Keep one of the two."
         )
+    if merged.random is not None and (merged.label is not None or merged.value is not None):
+        raise later.origin.error(RANDOM_TAKES_NOTHING_ELSE)
     return earlier._replace(modifier=merged)
 
 
@@ -79,4 +90,4 @@ def _first_given(one: Any, other: Any) -> Any:
 
 def _settings(old: Modifier, new: Modifier) -> list[tuple[object, object]]:
     old_label, new_label = (m.label and (m.label, m.is_negated) for m in (old, new))
-    return [(old.value, new.value), (old.start, new.start), (old_label, new_label)]
+    return [(old.value, new.value), (old.start, new.start), (old.random, new.random), (old_label, new_label)]

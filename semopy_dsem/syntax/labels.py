@@ -26,8 +26,9 @@ class Labels:
         definitions: Sequence[Definition],
         equalities: Sequence[Comparison],
         variables: Collection[str],
+        random_effects: Collection[str],
     ) -> None:
-        self._variables = variables
+        self._variables, self._random_effects = variables, random_effects
         self._known = {*eagerness}
         self._definitions = definitions
         self._meanings: dict[str, Expression] = {}
@@ -60,6 +61,9 @@ class Labels:
 
     def resolve(self, expression: Expression, origin: Origin) -> Expression:
         for name in names_in(expression):
+            if name in self._random_effects:
+                problem = f"differs between units. For its average, label its mean at level 2: `{name} ~ a*1`."
+                raise origin.error(f"`{name}` {problem}")
             if name in self._variables:
                 problem = "is a variable, and only labels can stand here. Relate variables with `~`, as in `y ~ a*x`."
                 raise origin.error(f"`{name}` {problem}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
@@ -110,6 +111,30 @@ class Inequality(NamedTuple):
     text: str
 
 
+class DataTerm(NamedTuple):
+    """A column that is computed from the data, such as `diff(log(gdp))`.
+
+    `arguments` are raw columns or other terms, and `text` is how a model writes it. `steps` is the distance of a
+    difference or a lag, or the period of a season. With a `category`, it is that category's dummy.
+    """
+
+    name: str
+    function: Literal["log", "diff", "lag", "trend", "season", "C", "product"]
+    arguments: tuple[str, ...]
+    text: str
+    steps: int | None = None
+    category: str | None = None
+
+
+def raw_columns(terms: Iterable[DataTerm]) -> dict[str, tuple[str, ...]]:
+    """The columns of the data that each term is computed from."""
+    found: dict[str, tuple[str, ...]] = {}
+    for term in terms:
+        columns = (column for argument in term.arguments for column in found.get(argument, (argument,)))
+        found[term.name] = tuple(dict.fromkeys(columns))
+    return found
+
+
 class Level(NamedTuple):
     """The variables of one level by their roles, which are those of a Specification."""
 
@@ -147,6 +172,9 @@ class Specification:
     has_waves: bool = False
     start_waves: int = 0  # the first waves, in which `start_variables` have only rows of that wave
     start_variables: tuple[str, ...] = ()
+    terms: tuple[DataTerm, ...] = ()  # each after its arguments
+    group_equal: tuple[str, ...] = ()
+    categories: tuple[tuple[str, tuple[str, ...]], ...] = ()  # of each term that was expanded to dummies
 
     @cached_property
     def is_single_regime(self) -> bool:
@@ -184,6 +212,24 @@ class Specification:
     @cached_property
     def observed(self) -> tuple[str, ...]:
         return self._all_but(self.latent)
+
+    @cached_property
+    def all_observed(self) -> tuple[str, ...]:
+        """The observed variables of both levels."""
+        between = self.between or Level()
+        return tuple(dict.fromkeys([*self.observed, *(x for x in between.variables if x not in between.latent)]))
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The raw columns that the observed variables of both levels are, or are computed from."""
+        return tuple(dict.fromkeys(column for name in self.all_observed for column in self.columns_of(name)))
+
+    def columns_of(self, variable: str) -> tuple[str, ...]:
+        return self._raw_columns.get(variable, (variable,))
+
+    @cached_property
+    def _raw_columns(self) -> dict[str, tuple[str, ...]]:
+        return raw_columns(self.terms)
 
     @cached_property
     def modelled(self) -> tuple[str, ...]:

@@ -1,31 +1,30 @@
-"""What each syntax tree says, taken alone."""
+"""What each syntax tree says, taken alone but for the block that it stands in."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
-from fractions import Fraction
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 from .. import limits
-from ..errors import DsemError, LimitError
+from ..errors import LimitError
 from ..phrases import suggestion
-from .expressions import FUNCTIONS, ONE, Expression, add, apply, multiply, negate, power
+from .arithmetic import read_expression
+from .expressions import Expression, add, negate
+from .modifiers import PLAIN, Modifier, read_modifier
 from .origin import Origin
-from .parser import INTERACTION_ADVICE, LEAD_ADVICE, Node, parse
+from .parser import NAMES, Node, NodeError, parse
+from .specification import DataTerm
+from .terms import TermReader, lag_range, require_short_lag
 
 
-class Modifier(NamedTuple):
-    """What stands before the `*` of a term."""
+class Place(NamedTuple):
+    """The `level:` and `group:` blocks that a statement stands in."""
 
-    value: Fraction | None = None
-    label: str | None = None
-    is_negated: bool = False
-    is_freed: bool = False
-    start: float | None = None
-    is_sample_value: bool = False
+    level: int | None = None
+    group: str | None = None
 
 
 class Term(NamedTuple):
@@ -40,6 +39,7 @@ class Relation(NamedTuple):
     operator: str
     terms: tuple[Term, ...]
     origin: Origin
+    place: Place
 
 
 class Comparison(NamedTuple):
@@ -62,218 +62,188 @@ class Command(NamedTuple):
     numbers: tuple[float, ...]
     operands: tuple[tuple[str, Origin], ...]
     origin: Origin
+    place: Place
 
 
-Statement: TypeAlias = Relation | Comparison | Definition | Command
+class Header(NamedTuple):
+    """The line that starts a block."""
 
-PLAIN = Modifier()
-_NAMES = ("NAME", "QUOTED", "OPERAND")
+    origin: Origin
+    place: Place
+
+
+Statement: TypeAlias = Relation | Comparison | Definition | Command | Header
+
 _RELATIONS = ("~", "=~", "~~")
-_MAX_EXPONENT = 64
+_LEVELS = {"1": 1, "within": 1, "2": 2, "between": 2}
+_NO_LAGS_IN = {
+    "=~": "Write a lagged loading as a path: `indicator ~ L1(factor)`.",
+    "~~": "Disturbances are independent over time; give them memory with a latent variable: `e ~ L1(e)`.",
+}
+_NOT_A_VARIABLE = {
+    "signed": "terms are only added. Write `+ -1*z` to fix a coefficient at -1, or `+ 0*1` for no intercept.",
+    "NUMBER": (
+        "a number is not a variable. Write `0.5*x` to fix a coefficient, `y ~ 0*1` for no intercept, "
+        "or put backticks around a column name."
+    ),
+    "side": "commas belong on the left side only. Join terms with `+`, and write a second lag as `L2(y)`.",
+    "group": "brackets do not group variables. Write each term out, as in `a*x + a*z`.",
+    "product": "ratios of columns are not evaluated. Compute it as a column of the data and name that.",
+}
+# How many numbers each command takes, and an example.
+_COMMANDS = {
+    "START": (1, "START(0.5) a"),
+    "BOUND": (2, "BOUND(0, inf) a"),
+    "LATENT": (0, "DEFINE(latent) f"),
+    "ENDO": (0, "FORCE(endo) x"),
+}
 
 
 def read_statements(text: str) -> list[Statement]:
-    reader = _Reader(text)
-    return [statement for tree in parse(text) for statement in reader.statements(tree)]
+    return read_text(text, {})[0]
+
+
+def read_text(text: str, categories: Mapping[str, Sequence[str]]) -> tuple[list[Statement], tuple[DataTerm, ...]]:
+    """The statements, and the terms that they compute from the data."""
+    reader = _Reader(text, categories)
+    try:
+        statements = [statement for tree in parse(text) for statement in reader.statements(tree)]
+    except NodeError as error:
+        raise error.within(text) from None
+    return statements, tuple(reader.columns.terms.values())
 
 
 class _Reader:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, categories: Mapping[str, Sequence[str]]) -> None:
         self.text = text
+        self.columns = TermReader(categories)
+        self.place = Place()
+        self.outer_block = ""  # "level" or "group", whichever comes first
         self.rows_left = limits.ROWS
 
     def origin(self, node: Node) -> Origin:
         return Origin(self.text, node.start, node.end)
 
-    def error(self, node: Node, problem: str) -> DsemError:
-        return self.origin(node).error(problem)
-
     def statements(self, tree: Node) -> Iterator[Statement]:
-        if tree.kind == "command":
-            yield self.command(tree)
+        if tree.kind != "relation":
+            yield self.command(tree) if tree.kind == "command" else self.header(tree.children[0])
             return
         sides, operators = tree.children[::2], tree.children[1::2]
         if len(operators) > 1 and any(operator.word in (*_RELATIONS, ":=", "=") for operator in operators):
             problem = "a second operator in one statement. Start a new line, and end no line with `+` or an operator."
-            raise self.error(operators[1], problem)
+            raise NodeError(operators[1], problem)
         if operators[0].word in _RELATIONS:
             yield self.relation(tree, sides[0], operators[0].word, sides[1])
         elif operators[0].word == ":=":
-            if sides[0].kind not in _NAMES:
-                raise self.error(sides[0], "the left side of `:=` must be a new name, as in `total := a*b + c`.")
+            if sides[0].kind not in NAMES:
+                raise NodeError(sides[0], "the left side of `:=` must be a new name, as in `total := a*b + c`.")
             text = " ".join(re.sub(r"[#!][^\r\n]*", "", self.origin(sides[1]).excerpt).split())
-            yield Definition(self.name(sides[0]), self.arithmetic(sides[1]), text, self.origin(tree))
+            yield Definition(sides[0].name, read_expression(sides[1]), text, self.origin(tree))
         else:
-            for operator, (left, right) in zip(operators, pairwise(map(self.arithmetic, sides)), strict=True):
+            for operator, (left, right) in zip(operators, pairwise(map(read_expression, sides)), strict=True):
                 larger, smaller = (right, left) if "<" in operator.word else (left, right)
                 yield Comparison(add(larger, negate(smaller)), operator.word in ("=", "=="), self.origin(tree))
 
-    def name(self, node: Node) -> str:
-        if node.kind == "QUOTED":
-            return node.word[1:-1]
-        if node.word[0].isdigit() and re.match(r"[0-9]+\.[0-9]", node.word):
-            raise self.error(node, "a number runs into a name. Write `0.5*x`, or put backticks around a column name.")
-        return node.word
+    def header(self, node: Node) -> Header:
+        node = node._replace(end=node.start + len(node.word.rstrip()))
+        keyword, _, label = (part.strip() for part in node.word.partition(":"))
+        keyword = keyword.lower()
+        if re.fullmatch(r"([`\"']).+\1", label):
+            label = label[1:-1]
+        elif not label or "~" in label:
+            raise NodeError(node, f"write `{keyword}: 1` on a line of its own, and the block's equations below it.")
+        self.outer_block = self.outer_block or keyword
+        place = Place() if keyword == self.outer_block else self.place
+        if keyword == "group":
+            self.place = place._replace(group=label)
+        elif label.lower() in _LEVELS:
+            self.place = place._replace(level=_LEVELS[label.lower()])
+        elif label.isdecimal() and float(label) > limits.LEVELS:
+            problem = f"a model has at most {limits.LEVELS} levels. Treat the highest as `group=`, or as `C(column)`."
+            raise NodeError(node, problem, LimitError)
+        else:
+            raise NodeError(node, "the levels are `level: 1` or `level: within`, and `level: 2` or `level: between`.")
+        return Header(self.origin(node), self.place)
 
     def relation(self, tree: Node, left: Node, operator: str, right: Node) -> Relation:
-        lefts = left.children if left.kind == "side" else (left,)
-        for node in lefts:
-            if node.kind == "lag":
-                raise self.error(node, "a lag cannot stand on the left. The effect is at time t: write `y ~ L1(x)`.")
-            if node.kind not in _NAMES:
-                raise self.error(node, "the left side takes names only. Separate several with commas: `y1, y2 ~ x`.")
+        lefts = tuple(self.lefts(left))
         terms = []
         for term in self.terms(right, operator, PLAIN):
             self.rows_left -= len(lefts)
             if self.rows_left < 0:
                 problem = f"the model has more than {limits.ROWS:,} terms, which is the limit. Use fewer lags or paths."
                 raise term.origin.error(problem, LimitError)
+            if term.lag and operator != "~":
+                raise term.origin.error(f"a lag cannot stand in a `{operator}` line. {_NO_LAGS_IN[operator]}")
+            if term.lag and self.place.level == 2:
+                raise term.origin.error("level 2 has one value for each unit, so it has no lags. Move this to level 1.")
             terms.append(term)
-        return Relation(tuple(map(self.name, lefts)), operator, tuple(terms), self.origin(tree))
+        return Relation(lefts, operator, tuple(terms), self.origin(tree), self.place)
+
+    def lefts(self, node: Node) -> Iterator[str]:
+        if node.kind == "side" or (node.kind == "sum" and all(sign.word == "+" for sign in node.children[1::2])):
+            for child in node.children:
+                if child.kind != "SIGN":
+                    yield from self.lefts(child)
+        elif node.kind in (*NAMES, "lag", "call", "interaction"):
+            for name, lag in self.columns.variables(node):
+                if lag:
+                    raise NodeError(node, "a lag cannot stand on the left. The effect is at time t: write `y ~ L1(x)`.")
+                self.refuse_pure_cause(node, name)
+                yield name
+        else:
+            raise NodeError(node, "the left side takes variables only, as in `y1 + y2 ~ x`. Remove the rest.")
+
+    def refuse_pure_cause(self, node: Node, name: str) -> None:
+        if node.kind not in NAMES and name in self.columns.causes_only:
+            problem = "this term is a source, and covaries freely with the others. Write it only as a cause: `y ~ x:z`."
+            raise NodeError(node, problem)
 
     def terms(self, node: Node, operator: str, modifier: Modifier) -> Iterator[Term]:
-        if node.kind in _NAMES:
-            yield Term(self.name(node), 0, modifier, self.origin(node))
+        if node.kind in NAMES:
+            yield Term(node.name, 0, modifier, self.origin(node))
         elif node.kind == "sum":
             for sign in node.children[1::2]:
                 if sign.word == "-":
-                    raise self.misplaced(sign)
+                    raise NodeError(sign, _NOT_A_VARIABLE["signed"])
             for child in node.children[::2]:
                 yield from self.terms(child, operator, modifier)
         elif node.kind == "product" and node.children[-2].word == "*":
-            modifier = self.modifier(node, modifier)
-            origin = self.origin(node)
+            modifier, origin = read_modifier(node, modifier), self.origin(node)
             yield from (term._replace(origin=origin) for term in self.terms(node.children[-1], operator, modifier))
         elif node.kind == "lag":
             yield from self.lagged_terms(node, operator, modifier)
         elif node.kind == "NUMBER" and node.word == "1" and operator == "~":
             yield Term(None, 0, modifier, self.origin(node))
+        elif node.kind == "NUMBER" and node.word == "0" and operator == "=~":
+            raise NodeError(node, "write `DEFINE(latent) f` for a latent variable without indicators.")
+        elif node.kind in _NOT_A_VARIABLE:
+            raise NodeError(node, _NOT_A_VARIABLE[node.kind])
         else:
-            raise self.misplaced(node)
+            yield from self.computed_terms(node, operator, modifier)
 
     def lagged_terms(self, node: Node, operator: str, modifier: Modifier) -> Iterator[Term]:
-        if operator != "~":
-            remedy = {
-                "=~": "Write a lagged loading as a path: `indicator ~ L1(factor)`.",
-                "~~": "Disturbances are independent over time; give them memory with a latent variable: `e ~ L1(e)`.",
-            }[operator]
-            raise self.error(node, f"a lag cannot stand in a `{operator}` line. {remedy}")
-        ends = [float(digits) for digits in node.word.replace("L", "").split(":")]
-        if ends[0] > ends[-1]:
-            raise self.error(node, "this range of lags runs backwards. Put the shorter lag first, as in `L1:4(y)`.")
-        origin = self.origin(node)
+        lags, origin = lag_range(node), self.origin(node)
         for term in self.terms(node.children[0], operator, modifier):
             if term.variable is None:
                 raise term.origin.error("the intercept has no lags. Write it outside the brackets: `y ~ 1 + L1(y)`.")
-            if term.lag + ends[-1] > limits.LAG:
-                problem = f"lags go up to {limits.LAG:,}. Aggregate the series to a longer time step."
-                raise origin.error(problem, LimitError)
-            for lag in range(int(ends[0]), int(ends[-1]) + 1):
+            require_short_lag(node, term.lag + lags[-1])
+            for lag in lags:
                 yield Term(term.variable, term.lag + lag, term.modifier, origin)
 
-    def misplaced(self, node: Node) -> DsemError:
-        """Advice on something that stands where a variable should."""
-        if node.kind in ("SIGN", "signed"):
-            problem = "terms are only added. Write `+ -1*z` to fix a coefficient at -1, or `+ 0*1` for no intercept."
-        elif node.kind == "NUMBER":
-            problem = (
-                "a number is not a variable. Write `0.5*x` to fix a coefficient, `y ~ 0*1` for no intercept, "
-                "or put backticks around a column name."
-            )
-        elif node.kind == "side":
-            problem = "commas belong on the left side only. Join terms with `+`, and write a second lag as `L2(y)`."
-        elif node.kind == "group":
-            problem = "brackets do not group variables. Write each term out, as in `a*x + a*z`."
-        elif node.kind == "call" and re.fullmatch(r"(?i)lead[0-9]*|F[0-9]*", node.word):
-            problem = LEAD_ADVICE
-        elif node.kind == "call" and re.fullmatch(r"(?i)lag_?[0-9]*|l_?[0-9]*|shift", node.word):
-            problem = f"`{node.word}(...)` is not the lag operator. Write `L1(y)` for one step back, `L2(y)` for two."
-        else:
-            problem = "transformations are not supported. Compute it as a column of the data and name that."
-        return self.error(node, problem)
-
-    def modifier(self, product: Node, outer: Modifier) -> Modifier:
-        """Everything before a product's last factor, on top of what stands before the enclosing lag."""
-        modifier = outer
-        factors = product.children[:-2:2]
-        if len(factors) > 1 and all(map(_is_constant, factors)):
-            factors = (product._replace(children=product.children[:-2]),)
-        elif any(times.word == "/" for times in product.children[1::2]):
-            raise self.misplaced(product)
-        for node in factors:
-            found = self.single_modifier(node)
-            if found.start is not None and modifier.start is None:
-                modifier = modifier._replace(start=found.start)
-            elif found.start is None and modifier._replace(start=None) == PLAIN:
-                modifier = found._replace(start=modifier.start)
-            elif found.label and modifier._replace(start=None) == Modifier(is_freed=True):
-                modifier = found._replace(is_freed=True, start=modifier.start)
-            else:
-                problem = "a term takes one number or one label. For a multiple, write `b*x` and `b == 2*a`."
-                raise self.error(product, problem)
-        return modifier
-
-    def single_modifier(self, node: Node) -> Modifier:
-        if _is_constant(node):
-            return Modifier(value=self.constant(node))
-        if node.kind == "call" and node.word == "start":
-            return Modifier(start=float(self.constant(node.children[0])))
-        if node.kind == "group":
-            return self.single_modifier(node.children[0])
-        if node.kind == "signed" and node.children[0].word == "-" and node.children[1].kind in _NAMES:
-            return Modifier(label=self.label(node.children[1]), is_negated=True)
-        if node.kind == "NAME" and node.word in ("NA", "START"):
-            return Modifier(is_freed=node.word == "NA", is_sample_value=node.word == "START")
-        if node.kind in _NAMES:
-            return Modifier(label=self.label(node))
-        if node.kind == "lag":
-            raise self.error(node, INTERACTION_ADVICE)
-        raise self.error(node, "before `*` may stand a number, a label, `NA` or `start(0.5)`. Use one of these.")
-
-    def label(self, node: Node) -> str:
-        if node.kind == "NAME" and re.fullmatch(r"(?i:inf|infinity|nan)|NA|START|[0-9_.]+", node.word):
-            raise self.error(node, f"`{node.word}` is neither a finite number nor a usable label. Write one of those.")
-        return self.name(node)
-
-    def constant(self, node: Node) -> Fraction:
-        value = self.arithmetic(node)
-        if not isinstance(value, Fraction):
-            raise self.error(node, "only a number can stand here. Write one, such as 0.5.")
-        return value
-
-    def arithmetic(self, node: Node) -> Expression:
-        try:
-            return self.operation(node)
-        except ArithmeticError:
-            raise self.error(node, "this has no finite value that can be held. Use ordinary numbers.") from None
-
-    def operation(self, node: Node) -> Expression:
-        parts = node.children
-        if node.kind in _NAMES:
-            return self.label(node)
-        if node.kind == "NUMBER":
-            if len(node.word) > 400 or re.search(r"[eE][+-]?0*[1-9][0-9]{3}", node.word):
-                raise OverflowError
-            return add(Fraction(node.word))
-        if node.kind == "group":
-            return self.arithmetic(parts[0])
-        if node.kind == "signed":
-            return multiply(-ONE if parts[0].word == "-" else ONE, self.arithmetic(parts[1]))
-        if node.kind in ("sum", "product"):
-            operands = [self.arithmetic(parts[0])]
-            for sign, operand in zip(parts[1::2], map(self.arithmetic, parts[2::2]), strict=True):
-                operands.append(
-                    negate(operand) if sign.word == "-" else power(operand, -ONE if sign.word == "/" else ONE)
+    def computed_terms(self, node: Node, operator: str, modifier: Modifier) -> Iterator[Term]:
+        is_named = any(one.label or one.random for one in (modifier, *modifier.by_group))
+        for name, lag in self.columns.variables(node):
+            require_short_lag(node, lag)
+            if operator != "~":
+                self.refuse_pure_cause(node, name)
+            if is_named and name in self.columns.categorical:
+                raise NodeError(
+                    node,
+                    "this term has a coefficient for each category, and one name would make them equal. "
+                    "Remove the name, or add one category by itself in backticks, as in a*`C(g)[b]`.",
                 )
-            return add(*operands) if node.kind == "sum" else multiply(*operands)
-        if node.kind == "power":
-            exponent = self.constant(parts[1])
-            if abs(exponent) > _MAX_EXPONENT:
-                raise self.origin(parts[1]).error(f"exponents go up to {_MAX_EXPONENT}. Use a smaller one.", LimitError)
-            return power(self.arithmetic(parts[0]), exponent)
-        if node.kind == "call" and node.word in FUNCTIONS:
-            return apply(node.word, self.arithmetic(parts[0]))
-        raise self.error(node, f"arithmetic takes labels, numbers, + - * / ^ and {', '.join(FUNCTIONS)}. Use those.")
+            yield Term(name, lag, modifier, self.origin(node))
 
     def command(self, tree: Node) -> Command:
         settings, operands = (part.children for part in tree.children)
@@ -283,26 +253,18 @@ class _Reader:
             word = " ".join(setting.word for setting in settings)
             if word not in offered:
                 problem = f"{action} takes `{offered[0]}`.{suggestion(word, offered[:1])}"
-                raise self.error(settings[0] if settings else tree, problem)
+                raise NodeError(settings[0] if settings else tree, problem)
             action, settings = word.upper(), ()
         if action == "ORDINAL":
-            raise self.error(
-                tree, "ordinal variables are not supported. Remove this to treat the scores as continuous."
-            )
-        usage = {"START": "START(0.5) a", "BOUND": "BOUND(0, inf) a", "LATENT": "DEFINE(latent) f"}.get(action)
-        advice = f"write this command as `{usage or 'FORCE(endo) x'}`, with one or more names at the end."
+            raise NodeError(tree, "ordinal variables are not supported. Remove this to treat the scores as continuous.")
+        count, usage = _COMMANDS[action]
+        misuse = NodeError(tree, f"write this command as `{usage}`, with one or more names at the end.")
         try:
             numbers = tuple(float(setting.word) for setting in settings)
         except ValueError:
-            raise self.error(tree, advice) from None
+            raise misuse from None
         unusable = any(math.isnan(number) or (action == "START" and math.isinf(number)) for number in numbers)
-        if unusable or not operands or len(numbers) != {"START": 1, "BOUND": 2}.get(action, 0):
-            raise self.error(tree, advice)
-        named = tuple((self.name(operand), self.origin(operand)) for operand in operands)
-        return Command(action, numbers, named, self.origin(tree))
-
-
-def _is_constant(node: Node) -> bool:
-    if node.kind in ("signed", "group", "sum", "product", "power"):
-        return all(map(_is_constant, node.children))
-    return node.kind in ("NUMBER", "SIGN", "TIMES")
+        if unusable or not operands or len(numbers) != count:
+            raise misuse
+        named = tuple((operand.name, self.origin(operand)) for operand in operands)
+        return Command(action, numbers, named, self.origin(tree), self.place)
