@@ -158,7 +158,7 @@ class Fit(ABC):
 
     @cached_property
     def specification(self) -> Specification:
-        """The rows of one regime, over `table.parameters`. At level 1 it has no implicit or cross-level rows."""
+        """The rows of one regime, over `table.parameters`. At level 1 it has no implicit rows."""
         table, written, (level, group, wave) = self.table, self.written, self.seen_in
         if table is written and table.is_single_regime:
             return table
@@ -169,7 +169,7 @@ class Fit(ABC):
         regime = table.regime(level, group, wave)
         if level == 2:
             return regime
-        rows = tuple(row for row in regime.rows if not row.is_implicit and not row.is_cross_level)
+        rows = tuple(row for row in regime.rows if not row.is_implicit)
         return replace(regime, rows=rows, variables=written.variables, sources=written.sources)
 
     def regime(self, level: int = 1, group: str | None = None, wave: int | None = None) -> Self:

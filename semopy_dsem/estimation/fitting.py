@@ -35,7 +35,7 @@ def fit_series(
     named = None if start is None else dict(zip(names, start.tolist(), strict=False))
     with showing_progress(options.progress):
         fit = maximum_likelihood(verdicts, series, options, named, rows)
-    # fit = _with_twins(fit)
+    fit = _with_twins(fit)
     return replace(fit, warnings=(*series.warnings, *fit.warnings))
 
 

@@ -73,7 +73,8 @@ class SeriesFit(Fit):
         grid[np.ix_(problem.design.rows, main.variables)] = means
         grid[:, coordinates.places(written.sources)] = grid[~self.rows] = np.nan
         grid = grid * coordinates.scale + coordinates.centres(point.internal[: main.parameters])
-        return np.asarray(grid[:, : len(written.variables)])
+        grid = grid[:, : len(written.variables)]
+        return grid if problem.design.trends is None else grid + problem.design.trends
 
     def prediction_errors(self) -> Iterator[PredictionErrors]:
         problem = self.problem

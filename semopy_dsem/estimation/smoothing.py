@@ -45,6 +45,8 @@ class Smoother:
         self._coefficients = problem.effects.coefficients(point.internal)
         self._scale = problem.coordinates.scale
         self._centre = problem.coordinates.centres(point.internal[: problem.main.parameters])
+        trends = problem.design.trends
+        self._trends = np.broadcast_to(0.0, (len(fit.rows), self._width)) if trends is None else trends
         order = self._integral.order
         self._position = np.full(self._runs.table.size, -1)
         self._position[order.cells] = order.cell_positions
@@ -53,9 +55,8 @@ class Smoother:
         specification = self._fit.specification
         known = np.full((len(self._fit.rows), self._width), np.nan)
         values = observed_values(specification, self._fit.series)
-        known[:, self._problem.coordinates.places(specification.observed)] = np.where(
-            np.isnan(values), self._problem.design.values, values
-        )
+        observed = self._problem.coordinates.places(specification.observed)
+        known[:, observed] = np.where(np.isnan(values), self._problem.design.values + self._trends[:, observed], values)
         return known
 
     @cached_property
@@ -72,7 +73,9 @@ class Smoother:
             position = self._position.reshape(-1, runs.width)[places, :width]
             row, variable = np.nonzero((position >= 0) & np.isnan(mean[rows]))
             at, scale = position[row, variable], self._scale[variable]
-            mean[rows[row], variable] = self._centre[variable] + scale * integral.mean[at]
+            mean[rows[row], variable] = (
+                self._centre[variable] + self._trends[rows[row], variable] + scale * integral.mean[at]
+            )
             error[rows[row], variable] = scale * np.sqrt(np.maximum(integral.band_covariance[at, 0], 0.0))
         return mean, error
 
@@ -102,8 +105,9 @@ class Smoother:
         is_open = (design.end[run] == ends)[:, None] & np.isnan(mean) & is_read
         position = np.where(is_open, self._position[cells], -1)
         standardised = np.where(position >= 0, np.append(integral.mean, 0.0)[position], runs.table.take(cells))
-        mean = np.where(is_open, self._centre[variables] + self._scale[variables] * standardised, mean)
-        mean = np.where(np.isnan(mean) & ~is_read, self._centre[variables], mean)
+        centres = self._centre[variables] + self._trends[rows.clip(0), variables]
+        mean = np.where(is_open, centres + self._scale[variables] * standardised, mean)
+        mean = np.where(np.isnan(mean) & ~is_read, centres, mean)
 
         # Given the unit's factors, runs are independent, so one solution serves the same cell of every run.
         size, unknown = len(columns) + effects.size, np.flatnonzero((position >= 0).any(axis=0))

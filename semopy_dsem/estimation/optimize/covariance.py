@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...system import Floats, Integers
-from ..linear_algebra import Factor, diagonal_scale, is_positive_definite, regularised
+from ..linear_algebra import Factor, diagonal_scale, is_positive_definite, regularised, semidefinite
 from .constraints import Constraints
 from .newton import OptimizeResult
 from .progress import report_step
@@ -21,6 +21,7 @@ DIFFERENCE_STEP = 1e-4  # in standard errors of complete data
 # Shares of the complete-data information below which a direction is flat: what rounding, and differences, leave.
 _FLAT_ANALYTIC, _FLAT_NUMERIC = 1e-8, 1e-6
 _MEAN_YARDSTICK = 1e4
+_LARGEST_BEND = 100
 
 
 class Uncertainty(NamedTuple):
@@ -32,9 +33,23 @@ class Uncertainty(NamedTuple):
 
 
 def information_by_differences(likelihood: Likelihood, point: Point) -> Floats:
-    """The observed information from differences of the score. One side suffices unless a direction is nearly flat."""
+    """The observed information from differences of the score, with steps measured in the metric.
+
+    Near a variance of zero the data may say far more than the metric does, and the steps are then shortened.
+    """
     metric = regularised(point.metric())
-    directions = Factor(metric).unit_directions()
+    for _ in range(3):
+        directions = Factor(metric).unit_directions()
+        bends, back = _bends(likelihood, point, directions), metric @ directions
+        information = back @ bends @ back.T
+        if not np.abs(bends).max(initial=0.0) > _LARGEST_BEND or not np.isfinite(information).all():
+            break
+        metric = regularised(metric + semidefinite(information))
+    return information
+
+
+def _bends(likelihood: Likelihood, point: Point, directions: Floats) -> Floats:
+    """The information along these directions. One side suffices unless one is nearly flat."""
 
     def score_changes(step: float) -> Floats:
         changes = np.full(directions.shape, np.nan)
@@ -50,8 +65,7 @@ def information_by_differences(likelihood: Likelihood, point: Point) -> Floats:
         behind = score_changes(-DIFFERENCE_STEP)
         central = np.where(np.isnan(behind), ahead, (ahead + behind) / 2)
         bends = -directions.T @ np.where(np.isnan(ahead), behind, central)
-    back = metric @ directions
-    return np.asarray(back @ ((bends + bends.T) / 2) @ back.T)
+    return np.asarray((bends + bends.T) / 2)
 
 
 def uncertainty(

@@ -17,7 +17,9 @@ _BATCH_CELLS = 2_000_000
 
 
 class Regressions:
-    def __init__(self, equations: Equations, table: Floats, roughness: Floats, is_root: bool) -> None:
+    def __init__(self, equations: Equations, table: Floats, roughness: Floats, ceiling: Floats, is_root: bool) -> None:
+        """`ceiling` bounds the variances of trending variables, whose proxies leave much of the trend unexplained."""
+        self._ceiling = ceiling[equations.variables]
         self.equations, self.table, size = equations, table, equations.size
         coordinates, specification = equations.coordinates, equations.coordinates.specification
         a, b, _, _ = equations.slopes(np.full(equations.parameters, 0.5))
@@ -138,10 +140,14 @@ class Regressions:
         internal = self._nearest(internal, target, columns == columns[-1], settled)
 
         omega = pairwise_products(self._residuals(zero_filled(equations.matrices(internal)[0])))[0]
+        shares = np.sqrt(np.minimum(self._ceiling / np.maximum(omega.diagonal(), 1e-300), 1.0))
+        omega *= np.outer(shares, shares)
         variances = np.maximum(omega.diagonal(), self._floor) * 2.0 ** max(caution - 4, 0)
         variances = np.where(variances > 1e-6 * self._floor, variances, self._floor)
         if random:
-            variances *= np.where(self._floor > 1e-6, np.exp(random.normal(0, 0.7, size)), 1.0)
+            shocks = random.normal(0, 0.7, size)
+            # The variances of a level, a slope and a season may differ by many orders.
+            variances *= np.exp(np.where(np.isfinite(self._ceiling), 3 * shocks - 2, shocks * (self._floor > 1e-6)))
         target[:, :size] = omega * (0.5**caution if caution < 6 else 0.0)
         target[np.diag_indices(size)] = variances
         return self._nearest(internal, target, columns < size, settled)

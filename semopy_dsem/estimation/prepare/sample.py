@@ -14,6 +14,7 @@ from ...syntax import Specification
 from ...system import Flags, Floats, Integers
 from ..fit import Counts
 from .deterministic import fill_exact_sources
+from .diffuse import absorbed_trends
 from .structure import depths, unit_root_variables
 
 
@@ -32,6 +33,7 @@ class Sample:
     end: Integers
     unit: Integers
     kept: Flags | None  # the grid rows whose modelled cells may be used
+    trends: Floats | None  # (grid rows, variables): what a diffuse start absorbs, which `values` are net of
 
     @cached_property
     def rows(self) -> Integers:
@@ -108,7 +110,10 @@ def plan(
     diffuse = unit_root_variables(specification) if has_latent_lags or initial in ("stationary", "zero") else ()
     if initial in ("conditional", "zero"):
         diffuse = tuple(name for name in diffuse if (name in specification.latent) == (initial == "conditional"))
-    return Sample(values, known, initial, diffuse, random, not depth, lead, begin, end, unit, keep)
+    trends = absorbed_trends(specification, diffuse, values, series.segment_bounds) if diffuse else None
+    if trends is not None:
+        values = values - trends[:, [specification.position[name] for name in specification.observed]]
+    return Sample(values, known, initial, diffuse, random, not depth, lead, begin, end, unit, keep, trends)
 
 
 def _trimmed(

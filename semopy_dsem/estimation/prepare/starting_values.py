@@ -10,6 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ...graph import descendants, longest_lags
 from ...syntax import Call, names_in
 from ...system import Floats
 from ..linear_algebra import triangular_root
@@ -32,10 +33,11 @@ class StartingValues:
         coordinates = sets[0].coordinates
         self._coordinates, self._effects = coordinates, effects
         self._roughness, self._effect_start = np.ones(len(coordinates.scale)), np.zeros(0)
+        self._ceiling = np.full(len(coordinates.scale), np.inf)
         count = len(design.rows)
         tables = self._tables(sets, values, design) if root is None else [root * (len(root) / count) ** 0.5]
         self.regressions = [
-            Regressions(equations, table, self._roughness, root is not None)
+            Regressions(equations, table, self._roughness, self._ceiling, root is not None)
             for equations, table in zip(sets, tables, strict=True)
         ]
         # Linear rows are reached exactly from zero. Constraints need a point at which they have a value and a slope.
@@ -82,6 +84,15 @@ class StartingValues:
         if not design.is_static:
             steps = pairwise_products(np.diff(table, axis=0))[0].diagonal()
             self._roughness = np.where(steps > 0, np.clip(steps, 1e-12, 1.0), 1.0)
+        if design.diffuse:
+            specification = coordinates.specification
+            order = min(
+                sum(lag for name, lag in longest_lags(specification.paths).items() if name in design.diffuse), 13
+            )
+            for i in coordinates.places(tuple(descendants(specification.paths, design.diffuse))):
+                self._roughness[i] = self._ceiling[i] = min(
+                    self._roughness[i], _one_step_variance(table[:, i], order + 1)
+                )
         tables = []
         for equations in sets:
             earlier = rows[:, None] - equations.column_lag
@@ -118,3 +129,12 @@ class StartingValues:
             internal = regressions.parameters(internal, one, caution, random)
         internal[self._coordinates.loose_parameters[self._coordinates.is_anchored]] = 0.0
         return np.concatenate([internal, self._effect_start * (random.uniform(0.3, 1.5) if random else 1.0)])
+
+
+def _one_step_variance(column: Floats, order: int) -> float:
+    """The residual variance of an autoregression, which for a trending series is far below that of its changes."""
+    windows = np.lib.stride_tricks.sliding_window_view(column, min(order + 1, len(column)))
+    windows = windows[~np.isnan(windows).any(axis=1)]
+    if len(windows) < 3 * (order + 1):
+        return np.inf
+    return max(float(triangular_root(windows - windows.mean(axis=0))[-1, -1]) ** 2 / len(windows), 1e-14)
