@@ -19,24 +19,14 @@ from .dynamics import Decomposition, Estimated, Forecast, Intervals, Names, Redu
 from .errors import OptionError
 from .estimation import Fit, estimate_columns, estimates_and_errors, row_function, row_names, standardised_estimates
 from .files import write_atomically
-from .identifiability.equivalents import find_equivalents
 from .interop import Drawable
 from .options import FitOptions, normal_multiple
 from .report import Report
 from .syntax import Specification, read_model
-from .system import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-
-def result_of(fit: Fit) -> Result:
-    """The fit with the other solutions that suit any data equally well, and the warnings about them."""
-    solutions = find_equivalents(fit.verdicts, fit.theta)
-    twins = "Another admissible solution fits these or any data equally well. See result.equivalent_solutions()."
-    warnings = [twins] if solutions else []
-    return Result(replace(fit, warnings=(*fit.warnings, *warnings)) if warnings else fit, solutions)
 
 
 class Result:
@@ -51,13 +41,9 @@ class Result:
     """
 
     _fit: Fit
-    _equivalents: tuple[Floats, ...]
 
-    def __init__(self, fit: Fit, equivalents: Sequence[Floats] | None = None) -> None:
-        if equivalents is None:
-            searched = result_of(fit)
-            fit, equivalents = searched._fit, searched._equivalents
-        self.__dict__.update(_fit=fit, _equivalents=tuple(equivalents))
+    def __init__(self, fit: Fit) -> None:
+        object.__setattr__(self, "_fit", fit)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A result cannot be changed, so '{name}' cannot be set.")
@@ -197,7 +183,7 @@ class Result:
         list of DataFrame
             One table for each, with the rows of `inspect()`. It is empty if the model is globally identified.
         """
-        tables = (pd.DataFrame(estimate_columns(replace(self._fit, theta=theta))) for theta in self._equivalents)
+        tables = (pd.DataFrame(estimate_columns(replace(self._fit, theta=theta))) for theta in self._fit.equivalents)
         return [table.loc[:, :"Estimate"] for table in tables]
 
     # Units and unobserved cells
@@ -925,7 +911,7 @@ class Result:
             "Identifiability": self.report._repr_html_,
             "Estimates": self._repr_html_,
         }
-        if self._equivalents:
+        if self._fit.equivalents:
             sections["Equivalent solutions"] = lambda: "".join(map(frame_table, self.equivalent_solutions()))
         sections["Fit statistics"] = lambda: preformatted(self.fit_statistics())
         sections["Explained variance"] = lambda: frame_table(

@@ -94,6 +94,7 @@ class System(NamedTuple):
     """`y[t] = intercepts + sum(paths[k] @ y[t - lags[k]]) + e[t]`, `cov(e) = omega`, over all variables.
 
     `lags[0]` is always 0, and only lags in use are listed. Moments of sources that have no row are zero here.
+    For many systems at once, `paths` has them on its second axis, and `omega` on its first.
     """
 
     lags: tuple[int, ...]
@@ -105,7 +106,7 @@ class System(NamedTuple):
         """The equations of these variables, without their other causes."""
         kept = np.asarray(variables, dtype=np.intp)
         rows = kept[:, None]
-        return System(self.lags, self.paths[:, rows, kept], self.omega[rows, kept], self.intercepts[kept])
+        return System(self.lags, self.paths[..., rows, kept], self.omega[..., rows, kept], self.intercepts[..., kept])
 
 
 class Layout:
@@ -159,7 +160,9 @@ def reduced_form(system: System) -> System:
     impact = multipliers(system.paths[0])
     paths = impact @ system.paths
     paths[0] = 0.0
-    return System(system.lags, paths, impact @ system.omega @ impact.T, impact @ system.intercepts)
+    return System(
+        system.lags, paths, impact @ system.omega @ impact.mT, (impact @ system.intercepts[..., None])[..., 0]
+    )
 
 
 def companion_matrix(system: System, least_depth: int = 0) -> tuple[Floats, Integers]:
@@ -168,13 +171,14 @@ def companion_matrix(system: System, least_depth: int = 0) -> tuple[Floats, Inte
     The state has each variable in turn, from its newest value back as far as any equation reads, or `least_depth`.
     """
     lags, slopes = np.array(system.lags[1:], dtype=np.intp), reduced_form(system).paths[1:]
-    depths = np.max(lags[:, None] * np.any(slopes, axis=1), axis=0, initial=least_depth)
+    is_read = np.any(slopes, axis=tuple(range(1, slopes.ndim - 1)))
+    depths = np.max(lags[:, None] * is_read, axis=0, initial=least_depth)
     newest, lagged = np.cumsum(depths) - depths, np.flatnonzero(depths)
-    matrix = np.eye(depths.sum(), k=-1)
-    matrix[newest[lagged]] = 0.0
+    matrix = np.tile(np.eye(depths.sum(), k=-1), (*slopes.shape[1:-2], 1, 1))
+    matrix[..., newest[lagged], :] = 0.0
     for lag, slope in zip(lags, slopes, strict=True):
         causes = np.flatnonzero(depths >= lag)
-        matrix[np.ix_(newest[lagged], newest[causes] + lag - 1)] = slope[np.ix_(lagged, causes)]
+        matrix[..., newest[lagged, None], newest[causes] + lag - 1] = slope[..., lagged[:, None], causes]
     return matrix, np.where(depths > 0, newest, -1)
 
 

@@ -102,7 +102,7 @@ def _future_sources(fit: Fit, steps: int, future: object) -> Floats:
 def _final_state(fit: Fit) -> FinalState:
     """Read off the data where they hold every cell that later equations need. It then has no covariance."""
     specification, series = fit.specification, fit.series
-    segments, depth = series.last_segments, wiring_of(fit).depths
+    segments, depth = series.last_segments, wiring_of(fit).longest_lags
     if fit.unit_effects is None and set(depth).isdisjoint(specification.latent):
         begins, ends = series.segment_bounds[segments], series.segment_bounds[segments + 1]
         state = np.zeros((len(segments), specification.max_lag, len(specification.variables)))
@@ -135,7 +135,7 @@ def _moments(fit: Fit, sources: Floats) -> Floats:
         cells, effects = states[:, : depth * size], states[:, depth * size :]
         return process.advance(cells.reshape(len(states), depth, size).swapaxes(0, 1)[::-1], pushes + effects @ shifts)
 
-    mean = follow(np.nan_to_num(state.mean), process.pushes(sources, levels))
+    mean = follow(np.nan_to_num(state.mean), process.inputs(sources, levels))
     impulses = np.zeros((steps, size, size))
     impulses[0] = np.eye(size)
     responses = process.advance(np.zeros((depth, size, size)), impulses)

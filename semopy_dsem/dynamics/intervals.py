@@ -26,7 +26,6 @@ from ..options import normal_multiple, require_choice, require_jobs, require_who
 from ..system import Floats
 from .bootstrap import bootstrap
 from .quantities import CELLS, Quantity, Ratio
-from .simulation import require_seed
 
 _FAR = 1e300
 
@@ -44,7 +43,8 @@ class Intervals:
         require_choice("intervals", self.intervals, ("delta", "fieller", "bootstrap", None))
         normal_multiple(self.level)
         require_whole_number("draws", self.draws, 2)
-        require_seed(self.seed)
+        if self.seed is not None:
+            require_whole_number("seed", self.seed, 0)
         require_jobs(self.n_jobs)
 
 

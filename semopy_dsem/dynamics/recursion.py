@@ -33,8 +33,8 @@ def cholesky(omega: Floats, order: Integers) -> Floats:
 
 def is_root_of(root: Floats, omega: Floats) -> bool:
     """False if `omega` is no covariance matrix, so that `cholesky` had to drop a negative part."""
-    sizes = np.sqrt(np.abs(omega.diagonal()))
-    return bool((np.abs(root @ root.T - omega) <= 1e-5 * np.outer(sizes, sizes)).all())
+    sizes = np.sqrt(np.abs(omega.diagonal(axis1=-2, axis2=-1)))[..., None]
+    return bool((np.abs(root @ root.mT - omega) <= 1e-5 * sizes * sizes.mT).all())
 
 
 def run(lags: Sequence[int], slopes: Floats, table: Floats, start: int = 0) -> Floats:

@@ -10,11 +10,11 @@ from ..errors import OptionError, UnidentifiedError
 from ..estimation import Fit, Smoother
 from ..options import require_flag
 from ..system import Floats, Integers
-from .levels import grid_units, observed_cells, places, unit_shifts, with_source_moments
+from .levels import grid_units, observed_cells, places, source_moments, unit_shifts, with_source_moments
+from .population import Population
 from .process import Past, Process
-from .recursion import cholesky
 from .residuals import is_left_open_by_data
-from .simulation import require_seed, simulate_process
+from .simulation import Sample, draw_study, random_generator
 from .wiring import wiring_of
 
 
@@ -33,7 +33,9 @@ class Replicas:
         self._segments = np.flatnonzero(begins < bounds[1:])
         self._begins, self._ends = begins[self._segments], bounds[self._segments + 1]
         self._is_given = fit.initial == "conditional"
-        self._has_open_start = not self._is_given or not set(wiring_of(fit).depths).isdisjoint(specification.latent)
+        self._has_open_start = not self._is_given or not set(wiring_of(fit).longest_lags).isdisjoint(
+            specification.latent
+        )
 
         self._filled, self._doubt = self._cells, np.zeros_like(self._cells)
         if fit.diffuse or np.isnan(self._cells[:, self._observed]).any():
@@ -49,8 +51,7 @@ class Replicas:
         self._persistence = (deviations[later] * deviations[later - 1]).sum(axis=0) / np.where(
             squares > 0, squares, 1.0
         )
-        root = cholesky(system.omega[np.ix_(sources, sources)], np.arange(len(sources)))
-        self._spread = np.sqrt(np.maximum(1 - self._persistence**2, 0.0))[:, None] * root
+        self._spread = np.sqrt(np.maximum(1 - self._persistence**2, 0.0))
 
     @property
     def origin(self) -> Floats:
@@ -86,7 +87,7 @@ class Replicas:
 
         history = np.zeros((process.depth, *shifts.shape))
         if self._has_open_start:
-            past = Past(levels, sources[0], self._persistence, self._spread, np.tile(self._filled[begins], (count, 1)))
+            past = Past(levels, sources[0], np.tile(self._filled[begins], (count, 1)), self._persistence, self._spread)
             history = process.history(None if fit.initial == "zero" else random, past, shifts)
         if self._is_given:
             earlier = np.maximum(begins + np.arange(-process.depth, 0)[:, None], fit.series.segment_bounds[segments])
@@ -96,9 +97,7 @@ class Replicas:
             pushes = process.shocks(random, sources.shape[:2])
         else:
             pushes = self._errors.take(random.integers(len(self._errors), size=sources.shape[:2]), axis=0)
-        pushes += (
-            process.pushes(sources, levels) + shifts if len(process.sources) else process.system.intercepts + shifts
-        )
+        pushes += process.inputs(sources, levels, shifts)
         cells = process.advance(history, pushes).reshape(len(rows), count, len(members), -1).swapaxes(0, 1)
         if len(members) == 1:
             replicas[:, begins[0] : ends[0]] = cells[:, :, 0]
@@ -117,7 +116,6 @@ def simulate_fit(
     fit: Fit, steps: int | None, seed: int | None, units: int | None, sources: object, latent: bool
 ) -> pd.DataFrame:
     specification, effects = fit.specification, fit.unit_effects
-    require_seed(seed)
     require_flag("latent", latent)
     if fit.unidentified and ((latent and specification.latent) or (steps is not None and is_left_open_by_data(fit))):
         open_rows = listing(fit.unidentified, len(fit.unidentified))
@@ -127,12 +125,15 @@ def simulate_fit(
         if units is not None or sources is not None:
             raise OptionError("Without steps=, the units and sources are those of the fitted data. Pass steps= too.")
         names = specification.observed + (specification.latent if latent else ())
-        cells = replicas.draw(1, np.random.default_rng(seed))[0]
+        cells = replicas.draw(1, random_generator(seed))[0]
         return pd.DataFrame(cells[:, places(specification, names)], fit.series.grid_index.copy(), list(names))
     between = pd.DataFrame()
     if effects:
         explained = effects.covariates @ effects.slopes.T
         covariance = explained.T @ explained / len(explained) + effects.root @ effects.root.T
         between = pd.DataFrame(covariance, list(effects.variables), list(effects.variables))
-    process = Process(wiring_of(fit), with_source_moments(fit, within_units=False)[0])
-    return simulate_process(process, steps, seed, units, sources, between, replicas.origin, latent)
+    levels, covariance = source_moments(fit)
+    means = pd.DataFrame(levels[:1], columns=list(specification.sources))
+    sample = Sample({0: covariance}, lambda _, groups: means.iloc[groups], replicas.origin)
+    truth = Population(specification, fit.theta, between)
+    return draw_study(truth, steps, seed=seed, units=units, sources=sources, latent=latent, sample=sample)

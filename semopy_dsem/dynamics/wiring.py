@@ -1,21 +1,28 @@
-"""What the graph alone says about the dynamics."""
+"""What the graph of one regime says about its dynamics, as places among its variables."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ..estimation import Fit, Flags, depths, reachable
+from ..estimation import Fit
+from ..graph import feedback_groups, longest_lags, reachable
 from ..syntax import Specification
-from ..system import Integers
+from ..system import Flags, Integers
+
+
+def places(specification: Specification, names: Iterable[str]) -> Integers:
+    return np.array([specification.position[name] for name in names], dtype=np.intp)
 
 
 class Wiring:
     def __init__(self, specification: Specification) -> None:
         self.specification = specification
         self.paths = [row for row in specification.paths if not row.is_zero]
+        self.sources = places(specification, specification.sources)
 
     @cached_property
     def reach(self) -> Flags:
@@ -27,16 +34,14 @@ class Wiring:
         return reachable(self.specification, (row for row in self.paths if not row.lag))
 
     @cached_property
-    def depths(self) -> dict[str, int]:
-        return depths(self.specification.paths)
+    def longest_lags(self) -> dict[str, int]:
+        return longest_lags(self.specification.paths)
 
     @cached_property
     def feedback_groups(self) -> list[Integers]:
         """The sets of variables that all affect each other, and do so with a delay."""
-        mutual, position = self.reach & self.reach.T, self.specification.position
-        first = mutual.argmax(axis=0).tolist()
-        delayed = {(first[position[row.left]], first[position[row.right]]) for row in self.paths if row.lag}
-        return [np.flatnonzero(mutual[one]) for one, other in sorted(delayed) if one == other]
+        groups = feedback_groups(self.specification, self.paths, delayed=True)
+        return [places(self.specification, group) for group in groups]
 
     @cached_property
     def covarying(self) -> frozenset[str]:
@@ -50,6 +55,14 @@ class Wiring:
     @cached_property
     def undisturbed(self) -> frozenset[str]:
         return frozenset(row.left for row in self.specification.covariances if row.is_variance and row.is_zero)
+
+    @cached_property
+    def identities(self) -> tuple[str, ...]:
+        """The observed variables that are exact functions of other observed ones."""
+        specification = self.specification
+        indicators = {row.left for row in self.paths if row.right in specification.latent}
+        exact = self.undisturbed - indicators - set(specification.sources)
+        return tuple(name for name in specification.observed if name in exact)
 
 
 _WIRINGS: WeakKeyDictionary[Fit, Wiring] = WeakKeyDictionary()

@@ -59,7 +59,7 @@ def test_a_unit_root_starts_from_zero_and_what_it_drives_is_settled():
 
 def test_free_parameters_take_values_then_starts_then_defaults():
     text = "f =~ a + b + l*c\nf ~ L1(f)\nSTART(0.7) l\na ~~ b"
-    with pytest.raises(dsem.ModelError, match=r"b ~ f, f ~ L1\(f\), a ~~ b"):
+    with pytest.raises(dsem.ModelError, match=r"b ~ f, f ~ L1\(f\) and a ~~ b"):
         simulate(text, 5)
     ours = simulate(text, 5, values={"b ~ f": 2, "f ~ L1(f)": 0.5, "b ~~ a": 0.1}, latent=True)
     expected = simulate("f =~ 1*a + 2*b + 0.7*c\nf ~ 0.5*L1(f)\na ~~ 0.1*b", 5, latent=True)
@@ -79,7 +79,7 @@ def test_free_parameters_take_values_then_starts_then_defaults():
         (LOOP, {"between": -1.0, "units": 2}, "no negative variance"),
         (LOOP, {"between": [1, 2], "units": 2}, "finite number"),
         (LOOP, {"between": np.ones(2), "units": 2}, "finite number"),
-        (LOOP, {"between": {"x": 1}, "units": 2}, "between='x'"),
+        (LOOP, {"between": {"z": 1}, "units": 2}, "between='z'"),
         (LOOP, {"sources": {"x": [1, 2]}}, "has 2 rows"),
         (LOOP, {"sources": {"z": 1}}, "'x'"),
         (LOOP, {"sources": {"x": np.nan}}, "no value of 'x'"),
