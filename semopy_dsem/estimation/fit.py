@@ -158,7 +158,7 @@ class Fit(ABC):
 
     @cached_property
     def specification(self) -> Specification:
-        """The rows of one regime, over `table.parameters`. At level 1 it has no implicit rows."""
+        """The rows of one regime, over `table.parameters`. Only a level that the text lacks has implicit ones."""
         table, written, (level, group, wave) = self.table, self.written, self.seen_in
         if table is written and table.is_single_regime:
             return table
@@ -167,10 +167,11 @@ class Fit(ABC):
         if wave is None and table.last_wave > table.start_waves:
             wave = table.last_wave
         regime = table.regime(level, group, wave)
-        if level == 2:
+        roles = written if level == 1 else written.between
+        if roles is None or (level == 2 and not written.has_level_blocks):
             return regime
         rows = tuple(row for row in regime.rows if not row.is_implicit)
-        return replace(regime, rows=rows, variables=written.variables, sources=written.sources)
+        return replace(regime, rows=rows, variables=roles.variables, latent=roles.latent, sources=roles.sources)
 
     def regime(self, level: int = 1, group: str | None = None, wave: int | None = None) -> Self:
         """The same fit, with the `specification` and `system` of this level, group and wave."""

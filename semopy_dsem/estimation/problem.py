@@ -11,7 +11,7 @@ import numpy as np
 
 from ..data import Series
 from ..options import FitOptions
-from ..syntax import Specification, substitute
+from ..syntax import Row, Specification, substitute
 from ..system import Flags, Floats, Integers
 from .likelihood.fiml import FimlLikelihood, FimlPoint
 from .likelihood.state_layout import StateLayout
@@ -24,7 +24,7 @@ from .prepare.identities import resolve_identities
 from .prepare.overlap import unbridged_rows
 from .prepare.sample import Sample, observed_columns, observed_values, plan, spans
 from .prepare.scaling import Scaling, loose_intercepts
-from .prepare.sources import model_sources, moment_rows, sample_moments, unit_means
+from .prepare.sources import SourceModel, covarying_sources, model_sources, moment_rows, sample_moments, unit_means
 from .prepare.starting_values import StartingValues
 from .prepare.structure import generic_system, independent_columns, unit_root_variables
 
@@ -58,8 +58,12 @@ class Problem:
         self.pinned = solved | self.moments | dict.fromkeys(zeros, 0.0)
         is_serial = whole or _is_serial(specification, design)
         self._grid_unit = np.repeat(series.segment_unit, np.diff(series.segment_bounds))
-        sources = model_sources(_pin(specification, self.pinned), design, self._grid_unit, is_serial)
-        self.working = working = sources.specification
+        sources = SourceModel(specification, design.values)
+        if is_serial or design.is_static or covarying_sources(specification):
+            sources = model_sources(specification, design, self._grid_unit, options.feedback)
+        self.table = _without_repeats(sources.specification)
+        self.working = working = _pin(sources.specification, self.pinned, moment_rows(specification))
+        sources = sources._replace(specification=working)
 
         anchored = specification.modelled if design.initial in ("stationary", "zero") else ()
         rooted = unit_root_variables(specification) if anchored else ()
@@ -70,7 +74,7 @@ class Problem:
         self.effects = self._effects(effect_order)
         self.names = [*(parameter.name for parameter in working.parameters), *self.effects.parameters]
         self.restrictions = Constraints(working, len(self.names))
-        self.free = np.array([i for i, p in enumerate(specification.parameters) if p.name not in self.pinned], np.intp)
+        self.free = np.array([i for i, p in enumerate(self.table.parameters) if p.name not in self.pinned], np.intp)
 
         self.likelihood: FimlLikelihood | StateSpaceLikelihood
         if is_serial:
@@ -143,35 +147,24 @@ class Problem:
         return cast("FimlPoint | StateSpacePoint", point)
 
     def theta(self, internal: Floats) -> Floats:
-        theta = np.array([self.pinned.get(parameter.name, 0.0) for parameter in self.specification.parameters])
+        theta = np.array([self.pinned.get(parameter.name, 0.0) for parameter in self.table.parameters])
         theta[self.free] = self.coordinates.to_user(internal[: self.main.parameters])[: len(self.free)]
         return theta
 
-    def internal_of(self, values: Mapping[str, float]) -> Floats:
-        """Parameters that are not given get their starting values."""
-        plain = zip(self.specification.parameters, self.theta(self.starts.plain).tolist(), strict=True)
-        return self.internal(np.array([values.get(parameter.name, value) for parameter, value in plain]), {})
-
-    def internal(self, theta: Floats, nuisance: Mapping[str, float]) -> Floats:
-        """Nuisance parameters that were not estimated get their starting values."""
-        count, own = len(self.free), self.main.parameters
-        is_same = all(name in nuisance for name in self.names[count:own])
-        internal = np.zeros(len(self.names)) if is_same and nuisance else self.starts.plain.copy()
-        rest = internal[count:].copy()
-        internal[:count] = theta[self.free]
+    def internal(self, values: Mapping[str, float]) -> Floats:
+        """From parameters by name. Those that are not given get their starting values."""
+        plain, own = self.starts.plain, self.main.parameters
+        is_given = np.array([name in values for name in self.names], dtype=np.bool_)
+        internal = np.array([values.get(name, start) for name, start in zip(self.names, plain, strict=True)])
         internal[:own] = self.coordinates.to_internal(internal[:own])
-        for i, name in enumerate(self.names[count:]):
-            if nuisance and (is_same or count + i >= own):
-                rest[i] = nuisance.get(name, 0.0)
-        internal[count:] = rest
-        return internal
+        return np.where(is_given, internal, plain)
 
 
 class Conversion:
     """The derivative of `theta` in the internal parameters, which is the identity but for loose intercepts."""
 
     def __init__(self, problem: Problem, internal: Floats) -> None:
-        self._free, self._size = problem.free, len(problem.specification.parameters)
+        self._free, self._size = problem.free, len(problem.table.parameters)
         count, loose = len(problem.free), problem.coordinates.loose_parameters
         self._loose = loose[loose < count]
         self._rows = problem.coordinates.loose_jacobian(internal[: problem.main.parameters])[loose < count, :count]
@@ -221,11 +214,18 @@ def _is_serial(specification: Specification, design: Sample) -> bool:
     return not all(design.known[spans(design.begin - lag, design.end - lag), slot].all() for slot, lag in given)
 
 
-def _pin(specification: Specification, values: Mapping[str, float]) -> Specification:
+def _without_repeats(table: Specification) -> Specification:
+    """A moment of sources that the text writes keeps its name, and hides the implicit row of the same cell."""
+    if not table.rows[-1].is_implicit:
+        return table
+    written = {row.name for row in table.rows if not row.is_implicit}
+    return replace(table, rows=tuple(row for row in table.rows if not (row.is_implicit and row.name in written)))
+
+
+def _pin(specification: Specification, values: Mapping[str, float], moments: list[Row]) -> Specification:
     if not values:
         return specification
     numbers = {name: Fraction(value if abs(value) > 1e-100 else 0) for name, value in values.items()}
-    moments = set(moment_rows(specification))
     return replace(
         specification,
         rows=tuple(
@@ -247,7 +247,11 @@ def _absorbed_intercepts(specification: Specification, design: Sample) -> tuple[
     latent = [position[name] for name in specification.latent]
     total = (np.eye(len(position)) - generic_system(specification, 0).paths.sum(axis=0))[:, latent]
     binding = [position[n] for n in specification.modelled if n not in loose or n in specification.latent]
+    written = {row.left for row in specification.intercepts if row.is_written}
     marked = {row.left for row in specification.paths if row.is_fixed and row.right in specification.latent}
-    names = sorted((name for name in loose if name not in specification.latent), key=lambda name: name not in marked)
+    names = sorted(
+        (name for name in loose if name not in specification.latent),
+        key=lambda name: (name in written, name not in marked),
+    )
     total = np.where(np.abs(total) > 1e-12, total, 0.0)[binding + [position[name] for name in names]]
     return tuple(loose[names[i - len(binding)]] for i in independent_columns(total.T) if i >= len(binding))

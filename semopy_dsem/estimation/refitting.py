@@ -53,7 +53,7 @@ def refit_draws(fit: SeriesFit, draws: Floats) -> Floats:
             batches = np.array_split(draws, min(size // _BATCH_CELLS + 1, max(len(draws), 1)))
             return np.vstack([least_squares(problem, groups, batch[:, :, slots]) for batch in batches])
         thetas = np.full((len(draws), len(fit.theta)), np.nan)
-        internal = problem.internal(fit.theta, fit.nuisance)
+        internal = problem.internal(fit.values_for(problem))
         for theta, values in zip(thetas, draws, strict=True):
             try:
                 theta[:] = _climb(fit, problem, internal, values, slots)
@@ -71,6 +71,6 @@ def _climb(fit: SeriesFit, problem: Problem, internal: Floats, values: Floats, s
             optimizer.approach()
             if (optimum := optimizer.finish()).is_maximum:
                 return problem.theta(optimum.point.internal)
-    anew = Problem(fit.specification, replace(fit.series, values=values), fit.options, fit.rows)
-    best = search(anew, anew.internal(fit.theta, fit.nuisance)).optimum
-    return anew.theta(best.point.internal) if best and best.is_maximum else np.nan
+    anew = Problem(fit.written, replace(fit.series, values=values), fit.options, fit.rows)
+    best = search(anew, anew.internal(fit.values_for(anew))).optimum
+    return anew.theta(best.point.internal) if best and best.is_maximum and anew.names == problem.names else np.nan

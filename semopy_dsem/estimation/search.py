@@ -43,7 +43,7 @@ def starting_values(specification: Specification, series: Series) -> tuple[Itera
 
     def in_user_units(internal: Floats) -> Floats:
         theta = np.full(len(is_used), np.nan)
-        theta[is_used] = problem.theta(internal)
+        theta[is_used] = problem.theta(internal)[: len(parameters)]
         return theta
 
     return (map(in_user_units, versions) for versions in _starts(problem)), _hints(problem)
@@ -64,7 +64,7 @@ def _hints(problem: Problem) -> SearchHints:
     working, design, regressions = problem.working, problem.design, problem.starts.regressions[0]
     return SearchHints(
         cells=len(design.rows) * len(working.observed),
-        has_latents=bool(working.latent),
+        has_latents=bool(working.latent) or problem.starts.has_sparse_columns,
         has_endogenous_causes=bool(regressions.endogenous.any()),
         is_instrumented=regressions.is_instrumented,
         is_nonlinear=not problem.main.is_linear,

@@ -46,12 +46,16 @@ class SeriesFit(Fit):
     def has_unit_means(self) -> bool:
         return self.unit_effects is not None
 
-    @property
-    def modelled_sources(self) -> tuple[str, ...]:
-        return tuple(name for name in self.written.sources if name not in self.problem.working.sources)
+    def values_for(self, problem: Problem) -> dict[str, float]:
+        """The estimates, without those of the sources' equations if that problem has other ones."""
+        values, written = self.named(self.theta), len(self.written.parameters)
+        implicit = [[row for row in table.rows if row.is_implicit] for table in (self.table, problem.table)]
+        if implicit[0] != implicit[1]:
+            values = dict(list(values.items())[:written])
+        return values | dict(self.nuisance)
 
     def _point(self, problem: Problem) -> FimlPoint | StateSpacePoint:
-        return _point_at(problem, problem.internal(self.theta, self.nuisance))
+        return _point_at(problem, problem.internal(self.values_for(problem)))
 
     @cached_property
     def _smoother(self) -> Smoother:
@@ -95,12 +99,14 @@ class SeriesFit(Fit):
         freed = {Cell.of(row): row._replace(value=row.name) for row in added}
         parameters = (*written.parameters, *(Parameter(row.name) for row in added))
         enlarged = replace(written, rows=tuple((rows | freed).values()), parameters=parameters)
-        theta = np.concatenate([self.theta, [held.get(cell, 0.0) for cell in freed]])
         problem = Problem(enlarged, self.series, self._same_start, self.rows)
-        point = problem.likelihood.at(problem.internal(theta, self.nuisance))
+        present = {row.name: held.get(cell, 0.0) for cell, row in freed.items()}
+        point = problem.likelihood.at(problem.internal(self.values_for(problem) | present))
         tests = np.full((2, len(added)), np.nan)
         if point is not None and np.array_equal(problem.design.mask(), self.rows):
-            new = np.flatnonzero(problem.free >= old)  # the data may leave a row no room at all
+            new = np.flatnonzero(
+                (problem.free >= old) & (problem.free < len(parameters))
+            )  # the data may leave a row no room at all
             tests[:, problem.free[new] - old] = score_test(problem.likelihood, problem.restrictions, point, new)
         elif len(added) > 1:  # some row changes the likelihood even at its present value
             half = len(added) // 2
@@ -150,7 +156,7 @@ def fit_single_level(
 
 def single_level_at(verdicts: Verdicts, series: Series, options: FitOptions, values: Mapping[str, float]) -> SeriesFit:
     problem = Problem(verdicts.specification, series, options)
-    point = _point_at(problem, problem.internal_of(values))
+    point = _point_at(problem, problem.internal(values))
     unbound, metric = np.zeros(0, dtype=np.intp), regularised(point.metric())
     optimum = OptimizeResult(point, True, unbound, point.expected_information(), metric)
     return _assemble(verdicts, problem, optimum, _uncertainty(problem, optimum, expected=False), "expected")
@@ -169,7 +175,7 @@ def _point_at(problem: Problem, internal: Floats) -> FimlPoint | StateSpacePoint
 def _maximum(problem: Problem, start: Mapping[str, float] | None) -> tuple[OptimizeResult, Uncertainty, bool]:
     if solved := closed_form(problem):
         return *solved, False
-    optimum, is_surpassed = search(problem, None if start is None else problem.internal_of(start))
+    optimum, is_surpassed = search(problem, None if start is None else problem.internal(start))
     if optimum is not None and not optimum.is_maximum and problem.effects.size > 1:
         optimum = _with_pivoting(problem, optimum)
     if optimum is None or not optimum.is_maximum:
@@ -183,7 +189,7 @@ def _uncertainty(problem: Problem, optimum: OptimizeResult, *, expected: bool) -
 
 
 def _assemble(verdicts: Verdicts, problem: Problem, optimum: OptimizeResult, spread: Uncertainty, se: str) -> SeriesFit:
-    table, design, internal = problem.specification, problem.design, optimum.point.internal
+    table, design, internal = problem.table, problem.design, optimum.point.internal
     theta, change, limits, own = (
         problem.theta(internal),
         Conversion(problem, internal),
@@ -207,11 +213,11 @@ def _assemble(verdicts: Verdicts, problem: Problem, optimum: OptimizeResult, spr
     covariance = in_user_units(spread.covariance)
     flat, scales = _with_unbridged(problem, change.apply(spread.flat), change.scales(spread.scales))
     theta, flat = theta * signs + 0.0, flat * signs[:, None]
-    rank = 0
+    counted, rank = problem.free[problem.free < len(problem.specification.parameters)], 0
     if flat.size:
-        sizes = np.linalg.svd(flat[problem.free] / scales[problem.free, None], compute_uv=False)
+        sizes = np.linalg.svd(flat[counted] / scales[counted, None], compute_uv=False)
         rank = int((sizes > 1e-4).sum())
-    redundant = max(rank, verdicts.missing_restrictions - len(problem.normalised))
+    redundant = max(rank, verdicts.missing_restrictions - len(set(problem.normalised) - set(verdicts.absorbed)))
     used, (loglik, joint_loglik) = design.mask(), problem.own(optimum.point).logliks()
     return SeriesFit(
         verdicts=verdicts,
@@ -227,11 +233,11 @@ def _assemble(verdicts: Verdicts, problem: Problem, optimum: OptimizeResult, spr
         unidentified=unidentified_rows(verdicts, table, theta, flat, scales),
         loglik=loglik,
         joint_loglik=joint_loglik,
-        free_parameters=own + len(problem.effects.parameters) - redundant,
+        free_parameters=len(counted) + len(problem.effects.parameters) - redundant,
         initial=design.initial,
         diffuse=design.diffuse,
         rows=used,
-        counts=count(table, problem.series, design, used),
+        counts=count(problem.specification, problem.series, design, used),
         unit_effects=_unit_effects(problem, internal, spread) if design.random else None,
         nuisance=dict(zip(problem.names[own:], internal[own:].tolist(), strict=True)),
         normalised=tuple(row.name for row in table.intercepts if row.value in problem.normalised),
@@ -286,7 +292,7 @@ def _with_unbridged(problem: Problem, flat: Floats, scales: Floats) -> tuple[Flo
     equations = {row.left for row in problem.unbridged if row.kind == "path"}
     rows = [row for row in problem.specification.rows if row.left in equations or row in problem.unbridged]
     names = {name for row in rows for name in names_in(row.value)}
-    is_open = np.array([parameter.name in names for parameter in problem.specification.parameters])
+    is_open = np.array([parameter.name in names for parameter in problem.table.parameters])
     scales = np.where(is_open & (scales == 0), 1.0, scales)
     return np.hstack([flat, np.diag(scales)[:, is_open]]), scales
 

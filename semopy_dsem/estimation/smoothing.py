@@ -21,7 +21,7 @@ from .problem import Problem
 
 
 def fitted_point(fit: Fit, problem: Problem) -> FimlPoint | StateSpacePoint:
-    point = problem.likelihood.at(problem.internal(fit.theta, fit.nuisance))
+    point = problem.likelihood.at(problem.internal(fit.values_for(problem)))
     if point is None:
         raise ConvergenceError("At the estimates, the rows left out of the fit have no density. Fit with missing='ml'.")
     return point
@@ -38,7 +38,7 @@ class Smoother:
         self._fit, self._width = fit, len(fit.specification.variables)
         with guarded():
             options = replace(fit.options, missing="ml", se="observed")
-            self._problem = problem = Problem(fit.specification, fit.series, options, whole=True)
+            self._problem = problem = Problem(fit.written, fit.series, options, whole=True)
             point = fitted_point(fit, problem)
         assert isinstance(point, StateSpacePoint)
         self._runs, self._integral = point.runs, point.integral

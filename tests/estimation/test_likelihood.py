@@ -43,8 +43,8 @@ def random_point(problem, random):
             for p in specification.parameters
         ]
     )
-    internal = problem.internal(theta, {})
-    assert problem.theta(internal) == pytest.approx(theta, abs=1e-10)
+    internal = problem.internal({p.name: value for p, value in zip(specification.parameters, theta, strict=True)})
+    assert problem.theta(internal)[: len(theta)] == pytest.approx(theta, abs=1e-10)
     return theta, problem.likelihood.at(internal)
 
 
@@ -128,7 +128,7 @@ def test_filter_and_score_agree_when_a_gappy_source_responds_to_the_outcome(init
     frame = with_holes(simulate("y ~ 0.5*L1(y) + 0.5*x + 0.2*L2(x)\nx ~ -0.6*L1(y)", 300), 0.2)
     frame.loc[1, "y"] = np.nan
     problem = build(read_model("y ~ L1(y) + x + L2(x)"), frame, FitOptions(initial=initial))
-    assert "`x ~ L1(y)" in problem.names
+    assert "x ~ L1(y)" in problem.names
     _, point = random_point(problem, np.random.default_rng(0))
     assert point.row_scores().sum(axis=0) == pytest.approx(point.score, abs=2e-3 * np.abs(point.score).max())
     assert np.isfinite(point.logliks()[0])

@@ -1,6 +1,8 @@
-"""What the likelihood needs to know about sources, although it conditions on them.
+"""Equations for the sources (exogenous variables), where the likelihood cannot simply condition on them.
 
-A source with missing cells gets an equation of its own, estimated along with the model.
+A source with missing cells is integrated out, which needs its distribution. It follows an autoregression, on the other
+sources and on the outcomes' last values, that is estimated with the model. Which terms it has depends on the numbers of
+rows and of observed cells, and on no test. Sources that covary with a disturbance all get equations too.
 """
 
 from __future__ import annotations
@@ -11,27 +13,28 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...data import Column
 from ...errors import DataError
 from ...syntax import Parameter, Row, Specification
 from ...system import Floats, Integers
-from ..linear_algebra import triangular_root, zero_filled
+from ..linear_algebra import zero_filled
 from .sample import Sample, spans
 from .scaling import location_and_spread
 from .structure import independent_columns
 
 # No name in a model text can hold a backtick, so names that start with one are free for our own use.
 OWN = "`"
-_ROWS_PER_PREDICTOR = 5
+_ROWS_PER_CAUSE = 5
+_LONG_RUN, _FEW_SOURCES = 20, 4  # for a second lag
 _NEARLY_EXACT = 1e-6
-_CLEAR_RESPONSE = 9  # a squared t statistic
 
 
 class SourceModel(NamedTuple):
     specification: Specification
     values: Floats
-    names: tuple[str, ...]  # the sources that now have equations
-    depth: int
-    is_joint: bool  # their disturbances covary with those of the model
+    names: tuple[str, ...] = ()  # the sources that now have equations
+    depth: int = 0
+    is_joint: bool = False  # their disturbances covary with those of the model
     answered: tuple[str, ...] = ()  # modelled variables whose last values are causes in those equations
 
 
@@ -91,25 +94,27 @@ def covarying_sources(specification: Specification) -> bool:
     return any((r.left in sources) != (r.right in sources) and not r.is_zero for r in specification.covariances)
 
 
-def model_sources(specification: Specification, design: Sample, unit: Integers, is_serial: bool) -> SourceModel:
-    """`unit` is the unit of each grid row."""
+def model_sources(specification: Specification, design: Sample, unit: Integers, feedback: bool) -> SourceModel:
+    """`unit` is the unit of each grid row. Without `feedback`, no source responds to earlier outcomes."""
     values, is_joint = design.values, covarying_sources(specification)
-    if not specification.sources or (not is_joint and not (design.is_static or is_serial)):
-        return SourceModel(specification, values, (), 0, False)
     slot = {name: i for i, name in enumerate(specification.observed)}
     rows = spans(design.begin - design.lead, design.end)
-    gappy = tuple(name for name in specification.sources if not design.known[rows, slot[name]].all())
-    names = specification.sources if is_joint else gappy
+    seen = {name: int(design.known[rows, slot[name]].sum()) for name in specification.sources}
+    # Each may depend on those before it at the same time. The order of the model's lines plays no part.
+    ordered = sorted(seen, key=lambda name: (-seen[name], name))
+    gappy = [name for name in ordered if seen[name] < len(rows)]
+    names = tuple(ordered if is_joint else gappy)
     if not names:
-        return SourceModel(specification, values, (), 0, False)
-    for name in gappy:
-        if not design.known[rows, slot[name]].any():
-            raise DataError(
-                f"'{name}' has no values in the rows that are used. Fill it in or take it out of the model."
-            )
+        return SourceModel(specification, values)
+    if gappy and not seen[gappy[-1]]:
+        raise DataError(
+            f"'{gappy[-1]}' has no values in the rows that are used. Fill it in or take it out of the model."
+        )
 
-    depth = 0 if design.is_static or not gappy else 2 if np.median(design.end - design.begin) >= 20 else 1
-    depth = min(depth, design.lead) if is_joint else depth
+    depth = 0
+    if gappy and not design.is_static:
+        is_long = np.median(design.end - design.begin) >= _LONG_RUN and len(names) <= _FEW_SOURCES
+        depth = min(2 if is_long else 1, design.lead if is_joint else 2)
     centre, spread = location_and_spread(values)
     means = {f"{OWN}mean {name}": slot[name] for name in names if design.random}
     if means:
@@ -117,32 +122,33 @@ def model_sources(specification: Specification, design: Sample, unit: Integers, 
         values = np.hstack([values, _means_of_others(values[:, at] - centre[at], unit)])
         slot |= {name: len(slot) + i for i, name in enumerate(means)}
         centre, spread = location_and_spread(values)
+    responds = feedback and not (is_joint or design.diffuse or design.initial == "zero" or design.random)
+    outcomes = sorted(name for name in specification.modelled if name in slot) if responds else []
 
-    outcomes = [name for name in specification.modelled if name in slot]
+    inner = spans(np.minimum(design.begin - design.lead + depth, design.end), design.end)
+    taken = {parameter.name for parameter in specification.parameters}
     added: list[Row] = []
     parameters: list[Parameter] = []
-    inner = spans(np.minimum(design.begin - design.lead + depth, design.end), design.end)
-    for i, name in enumerate(names):
-        others = [other for other in specification.sources if other != name]
-        candidates = [(name, lag) for lag in range(1, depth + 1)] + [(f"{OWN}mean {name}", 0)] * design.random
-        candidates += [] if is_joint else [(other, 0) for other in others if other not in names[i:]]
-        candidates += [(other, 1) for other in others if depth]
-        if depth and not (is_joint or design.random or design.diffuse or design.initial == "zero"):
-            candidates += _feedback(name, candidates, outcomes, values - centre, slot, inner)
-        chosen, slopes, level, residual = _regress(name, candidates, values - centre, slot, inner, not design.is_static)
-        terms = [Row("path", name, cause, lag, "") for cause, lag in chosen] + [Row("intercept", name, "1", 0, "")]
-        terms += [Row("covariance", name, other, 0, "") for other in (names[i:] if is_joint else (name,))]
-        size = float(spread[slot[name]] or abs(centre[slot[name]]) or 1.0) ** 2
-        if residual < _NEARLY_EXACT * size and not is_joint:  # nothing is left to estimate
-            intercept = centre[slot[name]] + level - slopes @ centre[[slot[cause] for cause, _ in chosen]]
-            numbers = (*slopes, intercept, _NEARLY_EXACT * size)
+    for name in names:
+        causes = _causes(name, ordered, outcomes, depth, seen[name])
+        if is_joint:
+            causes = [(cause, lag) for cause, lag in causes if lag]
+        causes += [(f"{OWN}mean {name}", 0)] * design.random
+        causes, exact = _screened(name, causes, values - centre, slot, inner, float(spread[slot[name]]))
+        terms = [Row("path", name, cause, lag, "") for cause, lag in causes] + [Row("intercept", name, "1", 0, "")]
+        partners = [other for other in names if other >= name] if is_joint else [name]
+        terms += [Row("covariance", name, other, 0, "") for other in partners]
+        terms = [term._replace(is_written=False, is_implicit=True) for term in terms]
+        least_variance = _NEARLY_EXACT * float(spread[slot[name]] or abs(centre[slot[name]]) or 1.0) ** 2
+        if exact is not None and not is_joint:  # nothing is left to estimate
+            intercept = centre[slot[name]] + exact[0] - exact[1:] @ centre[[slot[cause] for cause, _ in causes]]
+            numbers = (*exact[1:], intercept, least_variance)
             added += [term._replace(value=Fraction(number)) for term, number in zip(terms, numbers, strict=True)]
             continue
         for term in terms:
-            added.append(term._replace(value=OWN + term.name, is_implicit=True))
-            parameters.append(
-                Parameter(OWN + term.name, lower=0.01 * _NEARLY_EXACT * size if term.is_variance else -np.inf)
-            )
+            parameter = f"{term.name} [implicit]" if term.name in taken else term.name
+            added.append(term._replace(value=parameter))
+            parameters.append(Parameter(parameter, lower=0.01 * least_variance if term.is_variance else -np.inf))
     extended = replace(
         specification,
         variables=(*specification.variables, *means),
@@ -154,41 +160,42 @@ def model_sources(specification: Specification, design: Sample, unit: Integers, 
     return SourceModel(extended, values, names, depth, is_joint, answered)
 
 
-def _feedback(
-    name: str,
-    candidates: list[tuple[str, int]],
-    outcomes: list[str],
-    values: Floats,
-    slot: dict[str, int],
-    rows: Integers,
-) -> list[tuple[str, int]]:
-    """The last values of modelled variables that the source clearly responds to."""
-    columns = [values[rows - lag, slot[cause]] for cause, lag in (*candidates, (name, 0))]
-    table, found = np.column_stack([np.ones(len(rows)), *columns]), []
-    for outcome in outcomes:
-        both = np.insert(table, -1, values[rows - 1, slot[outcome]], axis=1)
-        both = both[~np.isnan(both).any(axis=1)]
-        kept = independent_columns(both)
-        if len(both) > _ROWS_PER_PREDICTOR * len(kept) and kept[-2:] == [len(columns), len(columns) + 1]:
-            explained, left = triangular_root(both[:, kept])[-2:, -1] ** 2
-            found += [(outcome, 1)] * bool(len(both) * explained > _CLEAR_RESPONSE * left)
-    return found
+def _causes(name: str, sources: list[str], outcomes: list[str], depth: int, seen: int) -> list[Column]:
+    """Whole kinds of causes, the most important first, for as long as the source's `seen` cells can bear them."""
+    others = [other for other in sources if other != name]
+    earlier = sources[: sources.index(name)]
+    if not depth:
+        return [(other, 0) for other in earlier]
+    kinds = [
+        [(name, 1)],
+        [(other, 0) for other in others],
+        [(other, 1) for other in others],
+        [(outcome, 1) for outcome in outcomes],
+        [(other, 2) for other in sources if depth > 1],
+    ]
+    causes: list[Column] = []
+    for kind in kinds:
+        if _ROWS_PER_CAUSE * (len(causes) + len(kind)) > seen:
+            break
+        causes += kind
+    return [(cause, lag) for cause, lag in causes if lag or cause in earlier]
 
 
-def _regress(
-    name: str, candidates: list[tuple[str, int]], values: Floats, slot: dict[str, int], rows: Integers, limited: bool
-) -> tuple[list[tuple[str, int]], Floats, float, float]:
-    """Predictors of a source that are not collinear, and no more than its observed cells can bear. Then the slopes,
-    the constant and the residual variance of least squares on them."""
-    rows = rows[~np.isnan(values[rows, slot[name]])]
-    columns = [values[rows - lag, slot[cause]] for cause, lag in (*candidates, (name, 0))]
+def _screened(
+    name: str, causes: list[Column], centred: Floats, slot: dict[str, int], rows: Integers, spread: float
+) -> tuple[list[Column], Floats | None]:
+    """The causes without those that repeat others. If they give the source exactly, also its constant and slopes."""
+    rows = rows[~np.isnan(centred[rows, slot[name]])]
+    columns = [centred[rows - lag, slot[cause]] for cause, lag in (*causes, (name, 0))]
     table = np.column_stack([np.ones(len(rows)), *columns])
-    complete = table[~np.isnan(table).any(axis=1)]
-    table = complete if len(complete) > 2 * table.shape[1] else np.nan_to_num(table)
-    kept = independent_columns(table[:, :-1])[: len(rows) // _ROWS_PER_PREDICTOR + 1 if limited else None]
-    if not kept:
-        return [], np.zeros(0), 0.0, np.inf
-    lengths = np.linalg.norm(table[:, kept], axis=0)
-    fitted = np.linalg.lstsq(table[:, kept] / lengths, table[:, -1], rcond=None)[0] / lengths
-    residual = float(np.mean((table[:, -1] - table[:, kept] @ fitted) ** 2))
-    return [candidates[i - 1] for i in kept[1:]], fitted[1:], float(fitted[0]), residual
+    is_missing = np.isnan(table)
+    complete = table[~is_missing.any(axis=1)]
+    if len(complete) <= 2 * table.shape[1]:  # too few to judge by, so only columns without gaps are compared
+        whole = np.flatnonzero(~is_missing[:, :-1].any(axis=0))
+        repeats = np.delete(whole, independent_columns(table[:, whole]))
+        return [cause for i, cause in enumerate(causes, 1) if i not in repeats], None
+    kept = independent_columns(complete[:, :-1])
+    lengths = np.linalg.norm(complete[:, kept], axis=0)
+    fitted = np.linalg.lstsq(complete[:, kept] / lengths, complete[:, -1], rcond=None)[0] / lengths
+    is_exact = np.mean((complete[:, -1] - complete[:, kept] @ fitted) ** 2) <= _NEARLY_EXACT * spread**2
+    return [causes[i - 1] for i in kept[1:]], fitted if is_exact else None

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...graph import descendants, longest_lags
 from ...syntax import Call, names_in
-from ...system import Floats
+from ...system import Floats, Integers
 from ..linear_algebra import triangular_root
 from .effects import Effects
 from .equations import Equations
@@ -22,6 +22,7 @@ from .sample import Sample
 from .sources import pairwise_products, unit_means
 
 _ROWS = 20_000
+_SPARSE_SHARE = 0.15
 
 
 class StartingValues:
@@ -34,6 +35,7 @@ class StartingValues:
         self._coordinates, self._effects = coordinates, effects
         self._roughness, self._effect_start = np.ones(len(coordinates.scale)), np.zeros(0)
         self._ceiling = np.full(len(coordinates.scale), np.inf)
+        self.has_sparse_columns = False
         count = len(design.rows)
         tables = self._tables(sets, values, design) if root is None else [root * (len(root) / count) ** 0.5]
         self.regressions = [
@@ -70,6 +72,8 @@ class StartingValues:
         read = np.unique(np.maximum(rows[:, None] - lags, run_start[:, None]))
         table = np.full((len(read), len(coordinates.scale)), np.nan)
         table[:, observed] = (values[read] - coordinates.centre[observed]) / coordinates.scale[observed]
+        if not design.is_static and not design.known.all():
+            self._carry_sparse_columns(table, observed)
         if effects.size:
             unit = design.unit[np.searchsorted(design.end, read, side="right")]
             means = unit_means(table[:, effects.variables], unit, len(effects.covariates))
@@ -102,6 +106,17 @@ class StartingValues:
             is_whole = not np.isnan(columns).any() and len(columns) > columns.shape[1]
             tables.append(triangular_root(columns) * (columns.shape[1] / len(columns)) ** 0.5 if is_whole else columns)
         return tables
+
+    def _carry_sparse_columns(self, table: Floats, columns: Integers) -> None:
+        """A column seldom seen twice running, as a quarterly one in monthly data, keeps each value until its next.
+
+        Regression would otherwise start its lags at zero, which is often a saddle point.
+        """
+        for column in columns.tolist():
+            seen = ~np.isnan(table[:, column])
+            if (seen[1:] & seen[:-1]).sum() < _SPARSE_SHARE * seen.sum():
+                table[:, column] = table[np.maximum.accumulate(np.where(seen, np.arange(len(seen)), 0)), column]
+                self.has_sparse_columns = True
 
     def candidates(self) -> Iterator[Iterator[Floats]]:
         """Endlessly many starts, each as ever more cautious versions of itself."""
