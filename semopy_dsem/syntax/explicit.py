@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 from .. import limits
 from ..errors import LimitError, ModelError, OptionError
-from .expressions import ONE, names_in
+from .expressions import ONE, ZERO, Expression, add, names_in
 from .specification import Kind, Level, Parameter, Row, Specification
 
 _KIND_OF_WAVE_OPTION = {"intercepts": "intercept", "variances": "covariance", "paths": "path"}
@@ -40,6 +40,7 @@ class Design(NamedTuple):
     units: int | None = None
     segments: int | None = None  # units, or their days
     has_days: bool = False
+    has_periods: bool = False  # a unit passes from one group to another
     intercepts: str = "random"
     initial: str | None = None
     by_wave: tuple[str, ...] = ()
@@ -146,25 +147,26 @@ class _Expansion:
         is_written = text.has_level_blocks
         centred_sources = [name for name in self.responsive if name in self.written_between.variables]
         self.is_unrestricted = bool(self.responsive) and not centred_sources and self._is_short_panel()
-        # A variable without a unit mean has nothing to absorb those of its causes, which must then stay uncentred.
-        meanless = (self.identities | self.random_walks).intersection(text.observed)
         if is_written:
             self.centred = [name for name in text.observed if name in self.written_between.variables]
         elif self.is_random:
-            sources = [] if self.is_unrestricted or meanless else self.responsive
-            self.centred = [
-                name for name in text.observed if name in sources or (name in text.modelled and name not in meanless)
-            ]
+            have_means = {*text.modelled, *([] if self.is_unrestricted else self.responsive)} - self.random_walks
+            self.centred = [name for name in text.observed if name in have_means]
         else:
             self.centred = []
-        needs_intercepts = self.is_random and not self.is_unrestricted and (self.order or not is_written)
+        needs_intercepts = is_written and self.order and not self.is_unrestricted
         self.uncentred = [name for name in self.responsive if name not in self.centred] if needs_intercepts else []
-        self.unit_means = [*self.centred, *map(random_intercept, self.uncentred)]
+        self.unit_means = [name for name in self.centred if is_written or name not in self.identities]
+        self.unit_means += map(random_intercept, self.uncentred)
+        # With random slopes an intercept at level 1 would move each unit's mean, so the mean itself is estimated.
+        self.has_means_between = text.between is not None
         self.is_asked_for = bool(design.by_wave) or self.start == "free"
 
     def _is_short_panel(self) -> bool:
         design, waves = self.design, self.design.waves
-        if not self.is_random or self.start != "conditional" or design.has_days or self.sources_covary:
+        if not self.is_random or self.start != "conditional" or self.sources_covary:
+            return False
+        if design.has_days or design.has_periods:
             return False
         if waves is None or waves > _UNRESTRICTED_WAVES or any(row.random for row in self.text.rows):
             return False
@@ -185,8 +187,10 @@ class _Expansion:
             self._rows[_place(row)] = row
         for group in text.groups or (None,):
             self._group = group
-            self._add_between()
             self._add_sources()
+            self._add_unit_means_of_causes()
+            self._group = None if self.design.has_periods else group
+            self._add_between()
             for wave in range(1, min(self.start_waves, self.design.waves or self.start_waves) + 1):
                 if self._has_start_rows():
                     self._add_start(wave)
@@ -209,7 +213,7 @@ class _Expansion:
 
     def _between_level(self) -> Level:
         written = self.written_between
-        variables = dict.fromkeys([*written.variables, *self.unit_means, *self.missing_traits])
+        variables = dict.fromkeys([*written.variables, *self.centred, *self.unit_means, *self.missing_traits])
         latent = (*written.latent, *map(random_intercept, self.uncentred))
         return Level(tuple(variables), latent, tuple(self.known_between), written.white_noise)
 
@@ -222,6 +226,9 @@ class _Expansion:
                 yield row
             elif row.kind == "path":
                 yield row._replace(is_cross_level=True) if row.right in self.missing_traits else row
+            elif row.kind == "intercept" and self._has_supplied_mean(row.left):
+                yield row._replace(value=ZERO, label=None, is_written=False)
+                yield row._replace(level=2)
             elif row.kind == "intercept" or sides.isdisjoint(given):
                 yield row
             elif row.is_written and not row.is_zero and not sides.issubset(self.text.sources):
@@ -230,6 +237,9 @@ class _Expansion:
                     f"`{row.name}` cannot be estimated, because '{name}' is constant within each unit or the same "
                     f"for all units. Write it as a cause instead: `{min(sides - given)} ~ {name}`."
                 )
+
+    def _has_supplied_mean(self, name: str) -> bool:
+        return self.has_means_between and not self.text.has_level_blocks and name in self.centred
 
     def _add(
         self,
@@ -242,7 +252,7 @@ class _Expansion:
         wave: int | None = None,
         is_cross_level: bool = False,
         is_shown: bool = False,
-        value: Fraction | None = None,
+        value: Expression | None = None,
     ) -> None:
         """A free row, unless the text has that cell already."""
         if kind == "covariance":
@@ -281,13 +291,28 @@ class _Expansion:
             for cause in self.known_between:
                 self._add("path", name, cause, level=2)
         if not self.text.has_level_blocks:
-            is_shown = self.is_asked_for or self.text.between is not None
-            self._add_covariances(self.centred, level=2, is_shown=is_shown)
+            self._add_covariances(self.unit_means, level=2, is_shown=self.is_asked_for or self.has_means_between)
+            for name in filter(self._has_supplied_mean, self.unit_means):
+                self._add("intercept", name, level=2, is_shown=True)
         exact = {row.left for row in self.text.rows if row.level == 2 and row.is_variance and row.is_zero}
         for name in map(random_intercept, self.uncentred):
             for other in self.unit_means:
                 if other not in exact:
                     self._add("covariance", name, other, level=2)
+
+    def _add_unit_means_of_causes(self) -> None:
+        """An identity holds for the unit means too. A random walk has no mean, so its causes act with theirs."""
+        if self.text.has_level_blocks:
+            return
+        totals: dict[tuple[str, str], Expression] = {}
+        for row in self.text.paths:
+            if row.group == self._group and row.right in self.centred:
+                totals[row.left, row.right] = add(totals.get((row.left, row.right), ZERO), row.value)
+        for (name, cause), total in totals.items():
+            if name in self.random_walks:
+                self._add("path", name, cause, is_cross_level=True, value=total)
+            elif name in self.identities and name != cause:
+                self._add("path", name, cause, level=2, value=total)
 
     def _add_causes_from_the_unit(self, name: str, wave: int | None, with_means: bool, is_shown: bool = False) -> None:
         for trait in self.traits:
@@ -313,11 +338,10 @@ class _Expansion:
         self._add_source_disturbances(None)
         answered = self.outcomes if self.design.feedback else []
         for name in self.responsive:
-            has_mean_between = self.text.has_level_blocks and name in self.centred
-            self._add("intercept", name, value=Fraction(0) if has_mean_between else None)
+            self._add("intercept", name, value=ZERO if self.has_means_between and name in self.centred else None)
             for cause in self.known:
                 self._add("path", name, cause)
-            if not has_mean_between and (self.order or not self.text.has_level_blocks):
+            if not self.text.has_level_blocks or (self.order and name not in self.centred):
                 self._add_causes_from_the_unit(name, None, with_means=False)
             if name in self.uncentred:
                 self._add("path", name, random_intercept(name), is_cross_level=True, value=ONE)
