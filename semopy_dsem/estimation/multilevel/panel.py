@@ -136,3 +136,16 @@ class Panel:
         earlier = values[np.maximum(rows[:, None] - self.lag_length, 0), self.lag_variable]
         earlier[self.study.place[rows, None] < self.lag_length] = np.nan
         return earlier
+
+    @cached_property
+    def is_complete(self) -> bool:
+        return not np.isnan(self.values[:, self.observed]).any()
+
+    def rows_of(self, regime: int) -> Integers:
+        """Those with an observed cell."""
+        return np.flatnonzero((self.regime == regime) & self.is_seen)
+
+    def columns(self, values: Floats, rows: Integers, effects: Floats) -> Floats:
+        """The columns of these rows' equations, from values of `variables` and each unit's `effects`."""
+        known, unit = self.known_values[rows], self.study.unit[rows]
+        return np.hstack([values[rows], self.lagged_values(values, rows), known, effects[unit]])

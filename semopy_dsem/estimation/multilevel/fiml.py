@@ -1,0 +1,239 @@
+"""Full-information maximum likelihood (FIML) for pieces of a panel, by pattern of missing cells.
+
+Given the level 2 variables, a piece is normal with covariance `S` and mean `M r`. With `K` the inverse of the part of
+`S` that a pattern sees, `x = [K (y - M r); r]` and `J` the derivative of `[S, M]`, its log-density has
+
+    gradient in [S, M]:   [(K e e' K - K) / 2, K e r']
+    information:          tr(J' K J (x x' - diag(K, 0) / 2)), less the gradient times the second derivative of [S, M]
+
+(Magnus and Neudecker 2019, Matrix Differential Calculus, chapter 15). Both need only cross-products, and by Fisher's
+identity the level 2 variables enter those through their posterior moments. `between_level` supplies these, and the
+information that is missing because they are not observed (Louis 1982).
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...system import Floats, Integers
+from ..linear_algebra import LOG_TWO_PI
+from .between_level import UnitIntegrals, between_models
+from .implied_moments import ImpliedMoments, masked_inverse
+from .likelihood import PanelLikelihood, PanelPoint
+from .matrices import Cells
+from .pieces import Cuts, Pieces, unrolled_pieces
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_BATCH_ENTRIES = 2_000_000
+_KRONECKER_ENTRIES = 20_000_000
+
+
+class PatternLikelihood(PanelLikelihood):
+    has_cheap_information = has_analytic_information = True
+
+    def __init__(self, cells: Cells, cuts: Cuts) -> None:
+        super().__init__(cells)
+        self.pieces = unrolled_pieces(cells, cuts)
+        self.effects = 0 if cuts.is_wide else len(self.panel.effects)
+        self.between = between_models(cells) if self.effects else []
+
+    def _point(self, internal: Floats) -> PatternPoint:
+        return PatternPoint(self, internal)
+
+
+def _sums_by(index: Integers, rows: Floats, size: int) -> Floats:
+    width = rows[0].size
+    places = (index[:, None] * width + np.arange(width)).ravel()
+    return np.asarray(np.bincount(places, rows.ravel(), size * width), np.float64).reshape(size, *rows.shape[1:])
+
+
+class _Density:
+    """Of the pieces of one shape. Their columns are the outcomes, the regressors and the level 2 variables."""
+
+    def __init__(self, pieces: Pieces, cell_values: Floats) -> None:
+        self.pieces, self.moments = pieces, ImpliedMoments(pieces.model, cell_values)
+        self.size, self.given = pieces.size, pieces.data.shape[1]
+        self.precisions, log_determinants = masked_inverse(self.moments.covariance, pieces.seen)
+        errors = np.hstack([np.eye(self.size), -self.moments.mean])
+        self.whitening = self.precisions @ errors  # from the columns to K e
+        self.products = pieces.products
+        squares = np.vdot(self.whitening[:, :, : self.given], errors[:, : self.given] @ pieces.products)
+        self.value = -float(pieces.counts @ (log_determinants + pieces.seen.sum(axis=1) * LOG_TWO_PI) + squares) / 2
+        self.loadings = self.moments.mean[:, self.given - self.size :]
+
+    def add_quadratic_form(self, precision: Floats, pull: Floats) -> None:
+        """In each unit's level 2 variables."""
+        pieces, units = self.pieces, len(pull)
+        gains, sums = (self.loadings.T @ self.whitening)[pieces.cluster_pattern], pieces.cluster_sums
+        pull += _sums_by(pieces.cluster_unit, np.einsum("cij,cj->ci", gains[:, :, : self.given], sums[:, :-1]), units)
+        precision -= _sums_by(pieces.cluster_unit, gains[:, :, self.given :] * sums[:, -1, None, None], units)
+
+    def fill_in(self, integrals: UnitIntegrals) -> None:
+        """Extends the cross-products to the level 2 variables, by their posterior moments."""
+        pieces, given = self.pieces, self.given
+        mean, counts = integrals.mean[pieces.cluster_unit], pieces.cluster_sums[:, -1:]
+        self._sums = np.hstack([pieces.cluster_sums[:, :-1], counts * mean])
+        outer = self._sums[:, :, None] * mean[:, None, :]
+        outer[:, given:] += counts[:, :, None] * integrals.covariance[pieces.cluster_unit]
+        border = np.add.reduceat(outer, pieces.pattern_bounds[:-1])
+        self.products = np.concatenate([np.concatenate([pieces.products, border[:, :given].mT], axis=1), border], axis=2)
+
+    @cached_property
+    def _outer_products(self) -> Floats:
+        """For each pattern, the sum of `x x' - diag(K, 0) / 2`."""
+        size, half = self.size, self.whitening @ self.products
+        outer = self.products.copy()
+        outer[:, :size, :size] = half @ self.whitening.mT - self.pieces.counts[:, None, None] / 2 * self.precisions
+        outer[:, :size, size:], outer[:, size:, :size] = half[:, :, size:], half[:, :, size:].mT
+        return outer
+
+    @cached_property
+    def gradient(self) -> Floats:
+        gradient = self._outer_products[:, : self.size].sum(axis=0)
+        gradient[:, : self.size] -= np.tensordot(self.pieces.counts, self.precisions, 1) / 2
+        gradient[:, : self.size] /= 2
+        return np.asarray(gradient)
+
+    def information(self, jacobian: Floats, *, expected: bool) -> Floats:
+        """Without the second derivative of the moments."""
+        outer, size, (count, _, width) = self._outer_products, self.size, jacobian.shape
+        if expected:
+            outer = np.zeros_like(outer)
+            outer[:, :size, :size] = self.pieces.counts[:, None, None] / 2 * self.precisions
+            outer[:, size:, size:] = self.products[:, size:, size:]
+        flat, patterns = jacobian.reshape(count, size * width), len(outer)
+        is_shorter = (patterns + count) * size * width < 3 * patterns * count * (size + width)
+        if is_shorter and (size * width) ** 2 < _KRONECKER_ENTRIES:
+            kronecker = np.tensordot(self.precisions, outer, (0, 0)).transpose(0, 2, 1, 3)
+            return np.asarray(flat @ kronecker.reshape(size * width, size * width) @ flat.T)
+        weighted = np.zeros_like(jacobian)
+        for precision, products in zip(self.precisions, outer, strict=True):
+            weighted += precision @ (jacobian.reshape(-1, width) @ products).reshape(jacobian.shape)
+        return np.asarray(weighted.reshape(flat.shape) @ flat.T)
+
+    def add_quadratic_form_slopes(self, active: Integers, jacobian: Floats, pulls: Floats, precisions: Floats) -> None:
+        """The derivatives of each unit's quadratic form, as `UnitIntegrals.information` takes them."""
+        pieces, size, given, effects = self.pieces, self.size, self.given, self.loadings.shape[1]
+        by_outcome = jacobian.transpose(1, 0, 2).reshape(size, -1)
+        by_loadings = jacobian[:, :, given:].transpose(2, 0, 1)
+        units, place = np.unique(pieces.cluster_unit, return_inverse=True)
+        own_pulls = np.zeros((len(units), effects * len(active)))
+        own_precisions = np.zeros((len(units), effects * len(active) * effects))
+        for pattern, (precision, whitening) in enumerate(zip(self.precisions, self.whitening, strict=True)):
+            pushed = ((precision @ self.loadings).T @ by_outcome).reshape(effects, len(active), -1)
+            gains = (by_loadings - pushed[:, :, :size]).reshape(-1, size) @ whitening
+            gains[:, size:] -= pushed[:, :, size:].reshape(len(gains), -1)
+            clusters = slice(*pieces.pattern_bounds[pattern : pattern + 2])
+            own_pulls[place[clusters]] += self._sums[clusters] @ gains.T
+            own_precisions[place[clusters]] -= pieces.cluster_sums[clusters, -1:] * gains[:, given:].ravel()
+        at = np.ix_(units, active)
+        pulls[at] += own_pulls.reshape(len(units), effects, -1).mT
+        precisions[at] += own_precisions.reshape(len(units), effects, -1, effects).transpose(0, 2, 1, 3)
+
+    def piece_scores(self, jacobian: Floats, effects: Floats, firsts: Integers) -> Floats:
+        """Summed over the pieces from each of `firsts`, with each unit's level 2 variables held at `effects`."""
+        pieces, size, flat = self.pieces, self.size, jacobian.reshape(len(jacobian), -1)
+        sets = np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(pieces.data)))
+        traces = np.tensordot(self.precisions, jacobian[:, :, :size], ((1, 2), (1, 2)))
+        scores = -np.bincount(sets)[:, None] / 2 * traces[pieces.pattern[firsts]]
+        step = _BATCH_ENTRIES // flat.shape[1] + 1
+        for batch in (slice(begin, begin + step) for begin in range(0, len(sets), step)):
+            columns = np.hstack([pieces.data[batch], effects[pieces.unit[batch]]])
+            whitened = np.einsum("pij,pj->pi", self.whitening[pieces.pattern[batch]], columns)
+            columns[:, :size] = whitened / 2
+            outer = (whitened[:, :, None] * columns[:, None, :]).reshape(len(columns), -1)
+            opens = np.flatnonzero(np.diff(sets[batch], prepend=-1))
+            scores[sets[batch][opens]] += np.add.reduceat(outer, opens) @ flat.T
+        return np.asarray(scores)
+
+
+class PatternPoint(PanelPoint):
+    def __init__(self, likelihood: PatternLikelihood, internal: Floats) -> None:
+        super().__init__(likelihood, internal)
+        self._densities = [_Density(pieces, self.cell_values) for pieces in likelihood.pieces]
+        self.value = sum(density.value for density in self._densities)
+        self._integrals: UnitIntegrals | None = None
+        if size := likelihood.effects:
+            units = likelihood.panel.study.units
+            precision, pull = np.zeros((units, size, size)), np.zeros((units, size))
+            for density in self._densities:
+                density.add_quadratic_form(precision, pull)
+            moments = [ImpliedMoments(model, self.cell_values) for model in likelihood.between]
+            self._integrals = UnitIntegrals(likelihood.cells, moments, precision, pull)
+            self.value += float(self._integrals.values.sum())
+
+    @cached_property
+    def _filled(self) -> list[_Density]:
+        if self._integrals is not None:
+            for density in self._densities:
+                density.fill_in(self._integrals)
+        return [density for density in self._densities if len(density.pieces.model.term_cells)]
+
+    def _cell_gradient(self) -> Floats:
+        gradient = np.zeros(len(self.cell_values))
+        for density in self._filled:
+            density.moments.add_gradient(density.gradient, gradient)
+        if self._integrals is not None:
+            self._integrals.add_gradient(gradient)
+        return gradient
+
+    @cached_property
+    def _slopes(self) -> csr_array:
+        return self.likelihood.cells.slopes(self.internal)
+
+    @cached_property
+    def _jacobians(self) -> list[tuple[_Density, Integers, Floats]]:
+        return [(density, *density.moments.jacobian(self._slopes)) for density in self._filled]
+
+    def _quadratic_form_slopes(self, integrals: UnitIntegrals) -> tuple[Floats, Floats]:
+        (units, size), count = integrals.mean.shape, len(self.internal)
+        pulls, precisions = np.zeros((units, count, size)), np.zeros((units, count, size, size))
+        for density, active, jacobian in self._jacobians:
+            density.add_quadratic_form_slopes(active, jacobian, pulls, precisions)
+        return pulls, precisions
+
+    def expected_information(self) -> Floats:
+        if self._integrals is not None:
+            return super().expected_information()
+        information = np.zeros((len(self.internal),) * 2)
+        for density, active, jacobian in self._jacobians:
+            information[np.ix_(active, active)] += density.information(jacobian, expected=True)
+        return information
+
+    def observed_information(self) -> Floats:
+        return self._observed_information.copy()
+
+    @cached_property
+    def _observed_information(self) -> Floats:
+        cells, information = self.likelihood.cells, np.zeros((len(self.internal),) * 2)
+        for density, active, jacobian in self._jacobians:
+            curvature = density.moments.curvature(density.gradient, self._slopes)
+            information[np.ix_(active, active)] += density.information(jacobian, expected=False) - curvature
+        if self._integrals is not None:
+            information += self._integrals.information(self._slopes, *self._quadratic_form_slopes(self._integrals))
+        if not cells.is_linear:
+            information -= cells.curvature(self.internal, self.cell_values, self.cell_gradient)
+        return (information + information.T) / 2
+
+    def scores(self, by_unit: bool = True) -> Floats:
+        integrals, units = self._integrals, self.likelihood.panel.study.units
+        effects = np.zeros((units, 0)) if integrals is None else integrals.mean
+        by_unit = by_unit or integrals is not None
+        parts = [np.zeros((units if by_unit else 0, len(self.internal)))]
+        for density, active, jacobian in self._jacobians:
+            pieces = density.pieces
+            if by_unit:
+                own = density.piece_scores(jacobian, effects, pieces.cluster_firsts)
+                parts[0][:, active] += _sums_by(pieces.cluster_unit, own, units)
+            else:
+                parts.append(np.zeros((len(pieces.data), len(self.internal))))
+                parts[-1][:, active] = density.piece_scores(jacobian, effects, np.arange(len(pieces.data)))
+        if integrals is not None:
+            parts[0] -= np.einsum("upij,uij->up", self._quadratic_form_slopes(integrals)[1], integrals.covariance) / 2
+            integrals.add_unit_scores(self._slopes, parts[0])
+        return np.vstack(parts)

@@ -1,0 +1,201 @@
+"""The Kalman filter and smoother of a panel, for all units at once, with the level 2 variables in the state.
+
+The state is a row's level 1 parts, the earlier ones that later rows read, and the unit's level 2 variables. It moves as
+`a[t] = T a[t - 1] + D known[t] + noise`, with the matrices of the row's regime. A backward pass gives the derivatives
+`r` and `(r r' - N) / 2` of the log-likelihood in each predicted mean and covariance, and from them both the smoothed
+state and each unit's score (Durbin and Koopman 2012, Time Series Analysis by State Space Methods, 4.4 and 7.3.3).
+"""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ...system import Floats, Integers
+from ..linear_algebra import LOG_TWO_PI
+from .implied_moments import masked_inverse
+from .matrices import Cells, ReducedForm
+
+
+class Chains:
+    """The independent runs of rows, longest first: units, or segments if there is no level 2.
+
+    Their steps are stored time by time, so that `times[t]` is a slice whose entry k belongs to chain k. A presample is a
+    step without a row, whose regime is counted on from the panel's.
+    """
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells, panel, study = cells, cells.panel, cells.panel.study
+        size, effects = len(panel.variables), len(panel.effects)
+        self.older = [(name, lag - 1) for name, lag in panel.lagged if lag > 1]
+        self.entries = [*((name, 0) for name in panel.variables), *self.older]
+        self.size = len(self.entries) + effects
+        self.effect_entries = len(self.entries) + np.arange(effects)
+        self.lag_entries = np.array([self.entries.index((name, lag - 1)) for name, lag in panel.lagged], np.intp)
+        self.carry = np.zeros((self.size, self.size))
+        self.carry[self.effect_entries, self.effect_entries] = 1.0
+        self.shift = self.carry.copy()
+        self.shift[size + np.arange(len(self.older)), [self.entries.index((n, lag - 1)) for n, lag in self.older]] = 1.0
+        self.observation = np.eye(size, self.size)
+        self.observation[:, self.effect_entries] = panel.unit_means
+
+        row = np.repeat(np.arange(len(study.place)), np.where((study.place == 0) & cells.has_presample, 2, 1))
+        is_presample = np.diff(row, append=-1) == 0
+        chain = (study.unit if effects else np.cumsum(study.place == 0) - 1)[row]
+        lengths = np.bincount(chain)
+        longest_first = np.argsort(-lengths, kind="stable")
+        time = np.arange(len(row)) - (np.cumsum(lengths) - lengths)[chain]
+        order = np.lexsort((np.argsort(longest_first)[chain], time))
+        bounds = np.append(0, np.cumsum(np.bincount(time)))
+        self.times = [slice(begin, end) for begin, end in zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True)]
+        self.row, is_presample = row[order], is_presample[order]
+        self.unit = study.unit[self.row[self.times[0]]]
+        self.last_step = bounds[lengths[longest_first] - 1] + np.arange(len(lengths))
+        self.regime = np.where(is_presample, len(panel.regimes) + study.group[self.row], panel.regime[self.row])
+        self.values = np.where(is_presample[:, None], np.nan, panel.values[self.row][:, panel.observed])
+        self.known = panel.known_values[self.row]
+        self.row_step = np.empty(len(study.place), np.intp)
+        self.row_step[self.row[~is_presample]] = np.flatnonzero(~is_presample)
+
+
+class _Update(NamedTuple):
+    """A predicted state, and the gradient `pull` and information `weight` that an observation gives about it."""
+
+    mean: Floats
+    covariance: Floats
+    pull: Floats
+    weight: Floats
+    filtered_mean: Floats
+    filtered_covariance: Floats
+    logliks: Floats
+
+    @classmethod
+    def of(cls, mean: Floats, covariance: Floats, observation: Floats, values: Floats) -> _Update:
+        seen = ~np.isnan(values)
+        with_state = _on_right(covariance, observation.T)
+        precision, log_determinants = masked_inverse(_on_right(with_state.mT, observation.T), seen)
+        errors = np.where(seen, values - mean @ observation.T, 0.0)
+        whitened, gain = _times(precision, errors), _on_right(precision, observation)
+        weight = _on_right(gain.mT, observation)
+        filtered = covariance - with_state @ precision @ with_state.mT
+        logliks = -(log_determinants + (errors * whitened).sum(axis=1) + seen.sum(axis=1) * LOG_TWO_PI) / 2
+        pull, step = whitened @ observation, _times(with_state, whitened)
+        return cls(mean, covariance, pull, weight, mean + step, (filtered + filtered.mT) / 2, logliks)
+
+    def backwards(self, slope: Floats, bend: Floats) -> tuple[Floats, Floats]:
+        """`r` and `N` of the predicted state, from those of the filtered one."""
+        kept = np.eye(slope.shape[1]) - self.weight @ self.covariance
+        return self.pull + _times(kept, slope), self.weight + kept @ bend @ kept.mT
+
+
+def _times(matrices: Floats, vectors: Floats) -> Floats:
+    return np.asarray(np.einsum("cij,cj->ci", matrices, vectors))
+
+
+def _on_right(matrices: Floats, matrix: Floats) -> Floats:
+    """`matrices @ matrix` as one large product."""
+    count, rows, columns = matrices.shape
+    return (matrices.reshape(count * rows, columns) @ matrix).reshape(count, rows, matrix.shape[1])
+
+
+class KalmanFilter:
+    """`cell_values` is one vector, or one for each unit. Raises LinAlgError where the data have no density."""
+
+    def __init__(self, chains: Chains, cell_values: Floats) -> None:
+        self.chains, cells, panel = chains, chains.cells, chains.cells.panel
+        self._own = chains.unit if cell_values.ndim > 1 else np.zeros_like(chains.unit)
+        matrices = cells.split(np.atleast_2d(cell_values))
+        self._within, self._between = ReducedForm.of(matrices.within), ReducedForm.of(matrices.between)
+        self._set_transitions(matrices.presample)
+
+        effects, at = chains.effect_entries, (self._own, panel.study.unit_group[chains.unit])
+        mean, covariance = np.zeros((len(chains.unit), chains.size)), np.zeros((len(chains.unit), *chains.carry.shape))
+        mean[:, effects] = _times(self._between.slopes[at], panel.unit_known_values[chains.unit])
+        covariance[:, effects[:, None], effects] = self._between.covariance[at]
+        self._level_2 = update = _Update.of(mean, covariance, chains.carry[effects], panel.unit_values[chains.unit])
+        self.logliks, self.updates = update.logliks.copy(), list[_Update]()
+        observation = chains.observation[panel.observed]
+        for steps in chains.times:
+            count = steps.stop - steps.start
+            at = self._own[:count], chains.regime[steps]
+            transition = self._transitions[at]
+            mean = _times(transition, update.filtered_mean[:count]) + _times(self._inputs[at], chains.known[steps])
+            covariance = transition @ update.filtered_covariance[:count] @ transition.mT + self._noises[at]
+            update = _Update.of(mean, covariance, observation, chains.values[steps])
+            self.logliks[:count] += update.logliks
+            self.updates.append(update)
+
+    def _set_transitions(self, presample: Floats) -> None:
+        chains, panel, (_, slopes, covariance) = self.chains, self.chains.cells.panel, self._within
+        (copies, regimes, size, _), lags, known = slopes.shape, len(panel.lagged), len(panel.known)
+        shape = (copies, regimes + len(panel.groups), chains.size)
+        self._transitions, self._noises = np.zeros((2, *shape, chains.size))
+        self._inputs = np.zeros((*shape, known))
+        self._transitions[:, :regimes], self._transitions[:, regimes:] = chains.shift, chains.carry
+        self._transitions[:, :regimes, :size, chains.lag_entries] = slopes[..., :lags]
+        self._transitions[:, :regimes, :size, chains.effect_entries] = slopes[..., lags + known :]
+        self._inputs[:, :regimes, :size] = slopes[..., lags : lags + known]
+        self._noises[:, :regimes, :size, :size] = covariance
+        if chains.cells.has_presample:
+            entries = chains.lag_entries[:, None]
+            self._noises[:, regimes:, entries, chains.lag_entries] = presample[..., :lags]
+            self._inputs[:, regimes:, chains.lag_entries] = presample[..., lags : lags + known]
+            self._transitions[:, regimes:, entries, chains.effect_entries] = presample[..., lags + known :]
+
+    def stacked(self, field: str) -> Floats:
+        """A field of the updates, for every step."""
+        return np.concatenate([getattr(update, field) for update in self.updates])
+
+    @cached_property
+    def _cumulants(self) -> list[tuple[Floats, Floats]]:
+        """`r` and `N` at level 2, then at each time."""
+        chains, found = self.chains, []
+        slope, bend = np.zeros((len(chains.unit), chains.size)), np.zeros((len(chains.unit), *chains.carry.shape))
+        for steps, update in zip(reversed(chains.times), reversed(self.updates), strict=True):
+            count = steps.stop - steps.start
+            found.append(update.backwards(slope[:count], bend[:count]))
+            transition = self._transitions[self._own[:count], chains.regime[steps]]
+            slope[:count], bend[:count] = _times(transition.mT, found[-1][0]), transition.mT @ found[-1][1] @ transition
+        return [self._level_2.backwards(slope, bend), *reversed(found)]
+
+    def smoothed(self, combinations: Floats) -> tuple[Floats, Floats]:
+        """The means and variances of these combinations of the state at each step, given all the data."""
+        means, variances = [], []
+        for update, (slope, bend) in zip(self.updates, self._cumulants[1:], strict=True):
+            with_state = _on_right(update.covariance, combinations.T)
+            means.append(update.mean @ combinations.T + _times(with_state.mT, slope))
+            variances.append(((combinations.T - bend @ with_state) * with_state).sum(axis=1))
+        return np.concatenate(means), np.concatenate(variances).clip(0)
+
+    def gradients(self) -> Floats:
+        """Of each chain's log-likelihood in the cells."""
+        chains, cells, panel = self.chains, self.chains.cells, self.chains.cells.panel
+        by_transition, by_noise = np.zeros((2, len(chains.unit), *self._transitions.shape[1:]))
+        by_input = np.zeros((len(chains.unit), *self._inputs.shape[1:]))
+        before = [self._level_2, *self.updates[:-1]]
+        for steps, earlier, (slope, bend) in zip(chains.times, before, self._cumulants[1:], strict=True):
+            count, regime = len(slope), chains.regime[steps]
+            at, twice = (np.arange(count), regime), slope[:, :, None] * slope[:, None, :] - bend
+            spread = self._transitions[self._own[:count], regime] @ earlier.filtered_covariance[:count]
+            by_transition[at] += slope[:, :, None] * earlier.filtered_mean[:count, None, :] + twice @ spread
+            by_input[at] += slope[:, :, None] * chains.known[steps, None, :]
+            by_noise[at] += twice / 2
+
+        gradients = np.zeros((len(chains.unit), cells.size))
+        regimes, size, lags, effects = len(panel.regimes), len(panel.variables), chains.lag_entries, chains.effect_entries
+        by_slopes = np.concatenate([by_transition[..., lags], by_input, by_transition[..., effects]], axis=-1)
+        within = self._within.gradient(by_slopes[:, :regimes, :size], by_noise[:, :regimes, :size, :size])
+        gradients[:, cells.places.within] = within
+        if cells.has_presample:
+            presample = np.concatenate([by_noise[..., lags], by_slopes[..., len(lags) :]], axis=-1)
+            gradients[:, cells.places.presample] = presample[:, regimes:, lags]
+        slope, bend = self._cumulants[0]
+        slope, bend = slope[:, effects], bend[:, effects[:, None], effects]
+        group = panel.study.unit_group[chains.unit]
+        between = ReducedForm(*(part[self._own, group] for part in self._between))
+        by_means = slope[:, :, None] * panel.unit_known_values[chains.unit, None, :]
+        level_2 = between.gradient(by_means, (slope[:, :, None] * slope[:, None, :] - bend) / 2)
+        gradients[np.arange(len(group))[:, None, None], cells.places.between[group]] = level_2
+        return gradients

@@ -1,0 +1,113 @@
+"""What the likelihoods of a panel share: the score from a gradient in the cells, and the optimiser's metric."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...system import Floats
+from .matrices import Cells
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_LEAST_VARIANCE = 0.02  # of standardised variables, so that the metric is finite at a variance of zero
+
+
+def sample_products(table: Floats) -> Floats:
+    """Cross-products of standardised columns, with missing and latent cells as independent noise."""
+    is_missing = np.isnan(table)
+    filled = np.where(is_missing, 0.0, table)
+    return np.asarray(filled.T @ filled + np.diag(is_missing.sum(axis=0)))
+
+
+class PanelLikelihood(ABC):
+    has_cheap_information: bool
+    has_analytic_information: bool
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells, self.panel = cells, cells.panel
+        self.rows = int(self.panel.is_seen.sum())
+
+    @abstractmethod
+    def _point(self, internal: Floats) -> PanelPoint: ...
+
+    def at(self, internal: Floats) -> PanelPoint | None:
+        try:
+            point = self._point(internal)
+        except np.linalg.LinAlgError:
+            return None
+        return point if np.isfinite(point.value) else None
+
+    @cached_property
+    def regression_information(self) -> csr_array:
+        """Between the free cells, if every equation were a regression on observed columns with unit variance."""
+        from scipy.sparse import csr_array
+
+        panel, cells, study = self.panel, self.cells, self.panel.study
+        blocks = []
+        for regime, places in enumerate(cells.places.within):
+            blocks.append((places, panel.columns(panel.given, panel.rows_of(regime), panel.unit_values)))
+        for group, places in enumerate(cells.places.between):
+            blocks.append((places, np.hstack([panel.unit_values, panel.unit_known_values])[study.unit_group == group]))
+        ones, others, entries = [], [], []
+        for places, table in blocks:
+            products = np.zeros((places.shape[1],) * 2)
+            products[: len(places), : len(places)] = np.eye(len(places)) * max(len(table), 1) / 2
+            products[len(places) :, len(places) :] = sample_products(table) + 1e-6 * np.eye(table.shape[1])
+            is_free = cells.is_free[places]
+            equation, one, other = np.nonzero(is_free[:, :, None] & is_free[:, None, :] & (products != 0))
+            ones.append(places[equation, one])
+            others.append(places[equation, other])
+            entries.append(products[one, other])
+        return csr_array((np.concatenate(entries), (np.concatenate(ones), np.concatenate(others))), (cells.size,) * 2)
+
+
+class PanelPoint(ABC):
+    """The log-likelihood of the standardised data."""
+
+    value: float
+
+    def __init__(self, likelihood: PanelLikelihood, internal: Floats) -> None:
+        self.likelihood, self.internal = likelihood, internal
+        self.cell_values = likelihood.cells(internal)
+
+    @abstractmethod
+    def _cell_gradient(self) -> Floats: ...
+
+    @abstractmethod
+    def observed_information(self) -> Floats: ...
+
+    @abstractmethod
+    def scores(self, by_unit: bool = True) -> Floats:
+        """Of each unit, or else of the smallest sets of rows that are independent given the past."""
+
+    def expected_information(self) -> Floats:
+        """Lagged outcomes depend on the unit means, so in general it has no closed form and is estimated thus."""
+        return self.observed_information()
+
+    @cached_property
+    def cell_gradient(self) -> Floats:
+        return self._cell_gradient()
+
+    @cached_property
+    def score(self) -> Floats:
+        return self.likelihood.cells.score(self.internal, self.cell_values, self.cell_gradient)
+
+    def metric(self) -> Floats:
+        return regression_metric(self.likelihood, self.internal, self.cell_values)
+
+
+def regression_metric(likelihood: PanelLikelihood, internal: Floats, cell_values: Floats) -> Floats:
+    cells, weights = likelihood.cells, np.zeros(len(cell_values))
+    for equations, own in zip(cells.split(cell_values)[:2], cells.split(weights)[:2], strict=True):
+        size = equations.shape[1]
+        inverse_sd = (equations.diagonal(axis1=1, axis2=2).clip(0) + _LEAST_VARIANCE) ** -0.5
+        own[:] = inverse_sd[:, :, None]
+        own[:, :, :size] *= inverse_sd[:, None, :]
+    slopes = cells.row_slopes(internal).copy()
+    slopes.data *= np.repeat(weights, np.diff(slopes.indptr))
+    return np.asarray((slopes.T @ (likelihood.regression_information @ slopes)).toarray())
