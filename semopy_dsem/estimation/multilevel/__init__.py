@@ -1,0 +1,1 @@
+"""Fits with unit means, levels, groups or waves."""

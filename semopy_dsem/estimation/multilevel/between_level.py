@@ -53,7 +53,9 @@ class UnitIntegrals:
             self._seen_precision, log_determinants = masked_inverse(prior, seen)
             errors = np.where(seen, panel.unit_values - mean, 0.0)
             self._seen_pull = _times(self._seen_precision, errors)
-            self.values -= (log_determinants + (errors * self._seen_pull).sum(axis=1) + seen.sum(axis=1) * LOG_TWO_PI) / 2
+            self.values -= (
+                log_determinants + (errors * self._seen_pull).sum(axis=1) + seen.sum(axis=1) * LOG_TWO_PI
+            ) / 2
             mean, prior = mean + _times(prior, self._seen_pull), prior - prior @ self._seen_precision @ prior
 
         spread = identity + prior @ precision

@@ -81,7 +81,9 @@ class _Density:
         outer = self._sums[:, :, None] * mean[:, None, :]
         outer[:, given:] += counts[:, :, None] * integrals.covariance[pieces.cluster_unit]
         border = np.add.reduceat(outer, pieces.pattern_bounds[:-1])
-        self.products = np.concatenate([np.concatenate([pieces.products, border[:, :given].mT], axis=1), border], axis=2)
+        self.products = np.concatenate(
+            [np.concatenate([pieces.products, border[:, :given].mT], axis=1), border], axis=2
+        )
 
     @cached_property
     def _outer_products(self) -> Floats:

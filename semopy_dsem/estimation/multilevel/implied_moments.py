@@ -80,7 +80,10 @@ class ImpliedMoments:
         """The parameters that matter, and the derivative of the moments in each."""
         model, reach, size = self.model, self._reach.T, len(self.covariance)
         active, term_slopes = model.term_slopes(slopes)
-        left, right = reach[np.concatenate([model.effect, model.one])], np.zeros((len(model.term_cells), self._causes.shape[1]))
+        left, right = (
+            reach[np.concatenate([model.effect, model.one])],
+            np.zeros((len(model.term_cells), self._causes.shape[1])),
+        )
         right[: len(model.cause)] = self._causes[model.cause]
         right[len(model.cause) :, :size] = reach[model.other] * model.halved[:, None]
         by_term = (left[:, :, None] * right[:, None, :]).reshape(len(left), size * right.shape[1])

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...system import Floats, Integers
+from ...system import Floats
 from ..linear_algebra import LOG_TWO_PI
 from .implied_moments import masked_inverse
 from .matrices import Cells, ReducedForm
@@ -184,7 +184,12 @@ class KalmanFilter:
             by_noise[at] += twice / 2
 
         gradients = np.zeros((len(chains.unit), cells.size))
-        regimes, size, lags, effects = len(panel.regimes), len(panel.variables), chains.lag_entries, chains.effect_entries
+        regimes, size, lags, effects = (
+            len(panel.regimes),
+            len(panel.variables),
+            chains.lag_entries,
+            chains.effect_entries,
+        )
         by_slopes = np.concatenate([by_transition[..., lags], by_input, by_transition[..., effects]], axis=-1)
         within = self._within.gradient(by_slopes[:, :regimes, :size], by_noise[:, :regimes, :size, :size])
         gradients[:, cells.places.within] = within

@@ -289,7 +289,10 @@ class _Presample:
 
         def pull_back(gradient: Any) -> Any:
             by_covariance = (gradient[..., :size] + gradient[..., :size].mT) / 2 * (not self._is_zero)
-            adjoint, by_inputs = _lyapunov([power.mT for power in powers], by_covariance), long_run.mT @ gradient[..., size:]
+            adjoint, by_inputs = (
+                _lyapunov([power.mT for power in powers], by_covariance),
+                long_run.mT @ gradient[..., size:],
+            )
             by_transition = 2 * adjoint @ transition @ covariance + by_inputs @ means.mT
             by_slopes = newest.T @ np.concatenate([by_transition, by_inputs], axis=-1)
             return reduced.gradient(by_slopes, newest.T @ adjoint @ newest)

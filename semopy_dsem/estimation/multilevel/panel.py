@@ -51,7 +51,7 @@ class Panel:
         self.given = np.full((len(study.place), len(self.variables)), np.nan)
         for i in self.observed:
             name = self.variables[i]
-            centre = self.centre[1, name] + self.centre.get((2, name), 0.0)
+            centre = self.centre[1, name] + (self.centre[2, name] if name in self.effects else 0.0)
             self.given[:, i] = (study.columns[name] - centre) / self.scale[1, name]
         self.values = self.given.copy() if redundant else self.given
         for name, is_redundant in redundant.items():
@@ -68,13 +68,14 @@ class Panel:
         self.centre: dict[tuple[int, str], float] = {(level, CONSTANT[0]): 0.0 for level in (1, 2)}
         self.scale: dict[tuple[int, str], float] = {(level, CONSTANT[0]): 1.0 for level in (1, 2)}
         has_intercept = {row.left for row in table.intercepts if row.level == 2}
+        uncentred = {row.right for row in table.paths if row.random}  # or each unit's slope would move its intercept
         names = list(study.columns)
         centres, spreads = location_and_spread(np.column_stack(list(study.columns.values())))
         for name, centre, spread in zip(names, centres.tolist(), spreads.tolist(), strict=True):
             has_both = name in self.variables and name in self.effects
             for level in (1, 2) if name in between.variables else (1,):
                 is_centred_here = not has_both or (level == 2) == (name in has_intercept)
-                self.centre[level, name] = centre if is_centred_here else 0.0
+                self.centre[level, name] = centre if is_centred_here and (level == 2 or name not in uncentred) else 0.0
                 self.scale[level, name] = spread or abs(centre) or 1.0
         waiting = [(1, name) for name in table.latent]
         waiting += [(2, name) for name in between.variables if (2, name) not in self.scale]

@@ -74,12 +74,16 @@ class Pieces:
             self.pattern, self.seen, order = np.zeros(len(seen), np.intp), seen[:1], np.arange(len(seen))
         else:
             keys = np.ascontiguousarray(np.packbits(seen, axis=1))
-            _, firsts, pattern = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), return_index=True, return_inverse=True)
+            _, firsts, pattern = np.unique(
+                keys.view(f"V{keys.shape[1]}").ravel(), return_index=True, return_inverse=True
+            )
             order = np.argsort(pattern, kind="stable")
             self.pattern, self.seen = pattern[order], seen[firsts]
         self.data, self.unit = np.hstack([np.where(seen, outcomes, 0.0), regressors])[order], unit[order]
         self.counts = np.bincount(self.pattern).astype(np.float64)
-        self.products = np.array([part.T @ part for part in np.split(self.data, np.cumsum(self.counts[:-1]).astype(int))])
+        self.products = np.array(
+            [part.T @ part for part in np.split(self.data, np.cumsum(self.counts[:-1]).astype(int))]
+        )
 
     @cached_property
     def cluster_firsts(self) -> Integers:

@@ -183,7 +183,9 @@ def _person_level(specification: Specification, series: Series) -> dict[str, Flo
         raise DataError("A model with two levels or rv() needs several units. Pass unit= with the column of their ids.")
     for name in between.variables:
         if name not in between.latent and name not in specification.variables:
-            least, greatest = extremes_by(series.row_unit, series.values[:, series.columns.index(name)], len(series.units))
+            least, greatest = extremes_by(
+                series.row_unit, series.values[:, series.columns.index(name)], len(series.units)
+            )
             if (least < greatest).any():
                 at = int(np.argmax(least < greatest))
                 raise DataError(
@@ -202,7 +204,9 @@ def _require_variation(
 ) -> None:
     for name, (least, greatest) in ranges.items():
         if np.isnan(least).all():
-            raise DataError(f"No row can be used, because '{name}' has no values. Fill it in or take it out of the model.")
+            raise DataError(
+                f"No row can be used, because '{name}' has no values. Fill it in or take it out of the model."
+            )
         if name in specification.modelled and np.nanmin(least) == np.nanmax(greatest):
             rows = listed((row.name for row in specification.rows if row.left == name and not row.is_fixed), quote="`")
             raise UnidentifiedError(
@@ -228,7 +232,11 @@ def _two_level_text(specification: Specification, outcomes: list[str]) -> str:
             equations.setdefault((level, left, operator), []).append(term)
     lines = []
     for level in (1, 2):
-        own = [f"  {left} {op} {' + '.join(dict.fromkeys(terms))}" for (at, left, op), terms in equations.items() if at == level]
+        own = [
+            f"  {left} {op} {' + '.join(dict.fromkeys(terms))}"
+            for (at, left, op), terms in equations.items()
+            if at == level
+        ]
         others = (quote(name) for name in specification.observed if (name in outcomes) == (level == 2))
         lines += [f"level: {level}", *(own or [f"  {name} ~~ {name}" for name in others])]
     return "\n".join(lines)
