@@ -1,0 +1,91 @@
+"""The means and covariances that a fitted panel model implies within units and between them.
+
+A unit's mean is where its variables settle, given its level 2 variables and traits. The within covariance is that of
+the deviations from it, over the rows of the data, with the sources that the fit conditions on at their observed values.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...system import Floats, Integers
+from ..fit import LevelMoments
+from ..prepare.sources import pairwise_products, unit_means
+from .kalman_filter import KalmanFilter
+from .smoothing import PanelSmoother
+
+_MOST_BETWEEN = 3  # times the whole variance of a column
+
+
+def _covariance(table: Floats) -> Floats:
+    return pairwise_products(table - np.nan_to_num(np.nanmean(table, axis=0)))[0]
+
+
+class Decomposition:
+    def __init__(self, smoother: PanelSmoother) -> None:
+        self._smoother, self._problem = smoother, smoother.problem
+        unobserved = KalmanFilter(smoother.chains, smoother.cell_values, observes=False)
+        self._means, self._covariances = unobserved.stacked("mean"), unobserved.stacked("covariance")
+
+    def _rows(self, group: int, wave: int | None) -> Integers:
+        study, panel = self._smoother.study, self._smoother.panel
+        is_own = study.group == group
+        wanted = study.place >= panel.table.start_waves if wave is None else study.place == wave - 1
+        choices = (is_own & wanted & panel.is_seen, is_own & wanted, is_own)
+        return next(np.flatnonzero(choice) for choice in choices if choice.any())
+
+    def _settled(self, group: int) -> tuple[Floats, Floats]:
+        """Each variable's unit mean, as a combination of the state and of the known columns."""
+        smoother, problem, panel, cells = self._smoother, self._problem, self._smoother.panel, self._problem.cells
+        by_state, by_known = smoother.parts[group].copy(), np.zeros((len(panel.variables), len(panel.known)))
+        if problem.table.has_level_blocks or problem.start == "free" or problem.design.by_wave or not panel.effects:
+            return by_state, by_known
+        steady = cells.split(np.atleast_2d(smoother.cell_values).mean(axis=0)).within[panel.steady_regimes[group]]
+        size, settling = len(steady), np.flatnonzero([name not in problem.diffuse for name in panel.variables])
+        sums = np.eye(size)[[*range(size), *panel.lag_variable]]
+        long_run = np.linalg.pinv((np.eye(size) - steady[:, size : size + len(sums)] @ sums)[np.ix_(settling, settling)])
+        traits = np.flatnonzero([name in smoother.study.person_level for name, _ in panel.known])
+        by_known[np.ix_(settling, traits)] = long_run @ steady[np.ix_(settling, cells.constant_column + traits)]
+        traits = np.flatnonzero([name in smoother.study.person_level for name in panel.effects])
+        at = np.ix_(settling, smoother.chains.effect_entries[traits])
+        by_state[at] += long_run @ steady[np.ix_(settling, cells.effect_column + traits)]
+        return by_state, by_known
+
+    def moments(self, group: int, wave: int | None) -> LevelMoments:
+        smoother, panel, study, written = self._smoother, self._smoother.panel, self._smoother.study, self._problem.data.written
+        rows, places, width = self._rows(group, wave), smoother.places, len(written.variables)
+        steps, (settled, by_known) = smoother.chains.row_step[rows], self._settled(group)
+        on_state, settled_on_state = np.zeros((2, width, smoother.chains.size))
+        on_state[places], settled_on_state[places] = (smoother.scale[:, None] * part for part in (smoother.values[group], settled))
+        values, unit_values = np.zeros((2, len(rows), width))
+        values[:, places] = smoother.centre
+        unit_values[:, places] = smoother.scale * (panel.known_values[rows] @ by_known.T)
+        for name in set(written.variables).difference(panel.variables):
+            at = written.position[name]
+            if name in panel.effects:
+                entry = smoother.chains.effect_entries[panel.effects.index(name)]
+                on_state[at, entry] = settled_on_state[at, entry] = panel.scale[2, name]
+                values[:, at] = panel.centre[2, name]
+            else:
+                values[:, at] = study.columns[name][rows]
+                if name in study.person_level and panel.effects:
+                    unit_values[:, at] = values[:, at]
+        values += self._means[steps] @ on_state.T
+        unit_values += self._means[steps] @ settled_on_state.T
+        deviation, firsts = on_state - settled_on_state, np.unique(study.unit[rows], return_index=True)[1]
+        within = deviation @ self._covariances[steps].mean(axis=0) @ deviation.T + _covariance(values - unit_values)
+        between = settled_on_state @ self._covariances[steps[firsts]].mean(axis=0) @ settled_on_state.T
+        between += _covariance(unit_values[firsts])
+        moments = LevelMoments(written.variables, np.nanmean(values, axis=0), within, between)
+        limits = _MOST_BETWEEN * smoother.scale[panel.observed] ** 2
+        has_settled = (between.diagonal()[places][panel.observed] < limits).all()
+        return moments if has_settled or not panel.effects else self._of_the_data(moments, self._rows(group, None))
+
+    def _of_the_data(self, implied: LevelMoments, rows: Integers) -> LevelMoments:
+        """Near a unit root the variables never settle within the study, so a unit's mean is the average of its rows."""
+        smoother, study = self._smoother, self._smoother.study
+        rows = np.flatnonzero((study.group == study.group[rows[0]]) & smoother.panel.is_seen)
+        mean, error = (part[study.grid_row[rows]] for part in smoother.cells)
+        averages = unit_means(mean, study.unit[rows], study.units)
+        within = _covariance(mean - averages[study.unit[rows]]) + np.diag(np.nanmean(error**2, axis=0))
+        return implied._replace(within=within, between=_covariance(averages))

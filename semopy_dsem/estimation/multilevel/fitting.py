@@ -1,0 +1,204 @@
+"""From a panel's problem to its Fit: the search, the standard errors and the warnings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...errors import ConvergenceError, OptionError, UnidentifiedError
+from ...identifiability import Verdicts
+from ...options import FitOptions
+from ...phrases import counted, listed
+from ...syntax import names_in
+from ...system import Floats
+from ..identification import conventional_signs, unidentified_rows
+from ..linear_algebra import Factor, regularised
+from ..optimize import Likelihood, OptimizeResult, maximise_from, multistart, sandwich, uncertainty
+from ..troubleshooting import SURPASSED, boundary_warnings, system_warnings
+from .clustering import LEAST_CLUSTERS, clustered
+from .panel_fit import PanelFit, point_at, used_rows
+from .problem import PanelProblem
+from .starting_values import PanelStarts
+
+_LISTED = 12
+
+
+def fit_panel(
+    verdicts: Verdicts, problem: PanelProblem, options: FitOptions, start: Mapping[str, float] | None = None
+) -> PanelFit:
+    kind, notes = _kind_of_errors(problem, options)
+    likelihood: Likelihood
+    if problem.random_rows:
+        from ..random_effects import maximise_marginal_likelihood
+
+        likelihood, optimum, own_notes = maximise_marginal_likelihood(problem, PanelStarts(problem).given(start or {}))
+        notes += own_notes
+    else:
+        likelihood, (optimum, is_surpassed) = problem.likelihood, _search(problem, start)
+        notes += [SURPASSED] if is_surpassed else []
+    if optimum is None or not optimum.is_maximum:
+        raise _failure(problem, optimum)
+    fit = _assemble(verdicts, problem, options, likelihood, optimum, kind)
+    warnings = [*boundary_warnings(problem.panel.table, problem.constraints, optimum), *_concerns(fit), *notes]
+    if unforeseen := [name for name in fit.unidentified if name not in (*verdicts.unidentifiable, *verdicts.derived)]:
+        cause = _undetermined(problem, unforeseen)
+        if not options.allow_unidentified:
+            raise UnidentifiedError(f"{cause} With allow_unidentified=True they are left as NaN.")
+        warnings.insert(0, cause)
+    return replace(fit, warnings=tuple(dict.fromkeys(warnings)))
+
+
+def panel_at(verdicts: Verdicts, problem: PanelProblem, options: FitOptions, values: Mapping[str, float]) -> PanelFit:
+    """The Fit at these values, with the other parameters at their maximum."""
+    likelihood: Likelihood
+    point: Any
+    if problem.random_rows:
+        from ..random_effects import marginal_likelihood_at
+
+        point = marginal_likelihood_at(problem, PanelStarts(problem).given(values))
+        likelihood = point.likelihood
+    else:
+        rest = problem.holding(values)
+        optimum = _search(rest, values)[0] if len(rest.free) else None
+        if len(rest.free) and (optimum is None or not optimum.is_maximum):
+            raise _failure(rest, optimum)
+        theta = rest.theta(np.zeros(0) if optimum is None else optimum.point.internal)
+        likelihood, point = problem.likelihood, point_at(problem, problem.internal(theta))
+    at_floor = np.flatnonzero(problem.constraints.slack(point.internal) <= 0)
+    there = OptimizeResult(point, True, at_floor, point.expected_information(), regularised(point.metric()))
+    return _assemble(verdicts, problem, options, likelihood, there, "observed")
+
+
+def _search(problem: PanelProblem, start: Mapping[str, float] | None) -> tuple[OptimizeResult | None, bool]:
+    likelihood, constraints = problem.likelihood, problem.constraints
+    if start is not None:
+        names = [parameter.name for parameter in problem.table.parameters]
+        is_whole = all(name in start for name in names)
+        warm = problem.internal(np.array([start[n] for n in names])) if is_whole else PanelStarts(problem).given(start)
+        if optimum := maximise_from(likelihood, constraints, warm):
+            return optimum, False
+    starts = PanelStarts(problem)
+    return multistart(likelihood, constraints, starts, starts.hints)
+
+
+def _kind_of_errors(problem: PanelProblem, options: FitOptions) -> tuple[str, list[str]]:
+    study, has_unit_means = problem.data.study, problem.table.between is not None
+    units = len(np.unique(study.unit[problem.panel.is_seen]))
+    if options.se == "hac":
+        raise OptionError("se='hac' is for one series without groups. In a panel the default, se='cluster', allows for autocorrelation.")
+    if options.se == "cluster" and units < 2:
+        raise OptionError("se='cluster' needs at least two units. Pass unit=, or use se='robust' for one series.")
+    if options.se is not None:
+        return "cluster" if options.se == "robust" and has_unit_means and units > 1 else options.se, []
+    if units >= LEAST_CLUSTERS:
+        return "cluster", []
+    note = (
+        f"{counted(units, 'unit')} are too few to cluster by, so the standard errors come from the observed "
+        "information. They are too small if the slopes differ between units: compare the units with fit_units."
+    )
+    return "observed", [note] if units > 1 else []
+
+
+def _assemble(
+    verdicts: Verdicts,
+    problem: PanelProblem,
+    options: FitOptions,
+    likelihood: Likelihood,
+    optimum: OptimizeResult,
+    kind: str,
+) -> PanelFit:
+    point: Any = optimum.point
+    table, internal, constraints = problem.table, optimum.point.internal, problem.constraints
+    spread = uncertainty(likelihood, constraints, optimum, expected=kind == "expected")
+    covariance, degrees_of_freedom = spread.covariance, np.inf
+    if kind == "cluster":
+        has_data = np.bincount(problem.data.study.unit, problem.panel.is_seen, problem.data.study.units) > 0
+        covariance, degrees_of_freedom = clustered(point.scores()[has_data], covariance)
+    elif kind == "robust":
+        covariance = sandwich(point.scores(by_unit=False), covariance)
+
+    def is_admissible(trial: Floats) -> bool:
+        return bool((constraints.slack(problem.internal(trial)) > -1e-9).all())
+
+    theta, jacobian = problem.theta(internal), problem.theta_jacobian(internal)
+    signs = conventional_signs(verdicts, table, theta, is_admissible)
+    if (signs < 0).any():
+        theta, jacobian = theta * signs + 0.0, jacobian * signs[:, None]
+        internal = problem.internal(theta)
+    flat, scales = jacobian @ spread.flat, np.linalg.norm(jacobian * spread.scales, axis=1)
+    loglik, (rows, counts) = point.value + problem.loglik_constant, used_rows(problem)
+    return PanelFit(
+        verdicts=verdicts,
+        table=table,
+        series=problem.data.series,
+        options=options,
+        theta=theta,
+        covariance=jacobian @ covariance @ jacobian.T,
+        information_covariance=jacobian @ spread.covariance @ jacobian.T,
+        se=kind,
+        degrees_of_freedom=degrees_of_freedom,
+        flat_directions=flat,
+        parameter_scales=scales,
+        unidentified=unidentified_rows(verdicts, table, theta, flat, scales),
+        loglik=loglik,
+        joint_loglik=loglik,
+        free_parameters=len(internal) - spread.flat.shape[1],
+        initial=problem.start,
+        diffuse=problem.diffuse,
+        rows=rows,
+        counts=counts,
+        problem=problem,
+        internal=internal,
+        random_effects=point.unit_effects() if problem.random_rows else None,
+    )
+
+
+def _concerns(fit: PanelFit) -> Iterator[str]:
+    problem, table = fit.problem, fit.table
+    scale, values = problem.panel.scale, fit.named(fit.theta)
+    if problem.factors is not None:
+        variances = (row for row in table.covariances if row.level == 2 and row.is_variance)
+        modelled = [row for row in variances if row.left in fit.written.modelled]
+        if same := [row.left for row in modelled if values[str(row.value)] < 1e-8 * scale[1, row.left] ** 2]:
+            yield (
+                f"The between-unit variance of {listed(same, _LISTED, chr(39))} is estimated at zero. If the data were "
+                "centred on each unit's mean, fit the raw values instead: centring biases autoregressions downwards."
+            )
+    for group in problem.panel.groups:
+        for level in (1, 2) if table.has_level_blocks else (1,):
+            regime = fit.regime(level, group)
+            yield from system_warnings(regime, np.array([scale[level, name] for name in regime.specification.variables]))
+
+
+def _undetermined(problem: PanelProblem, names: list[str]) -> str:
+    design = problem.design
+    if design.waves is not None and design.waves <= 2 * problem.data.written.max_lag + 2 and design.is_panel:
+        cause = f"the longest run has {counted(design.waves, 'row')}, too few waves for this model. Add waves or simplify it"
+        cause += ", or pass intercepts='pooled' if the units share their means." if problem.factors else "."
+    else:
+        cause = (
+            "the likelihood is flat in them at the estimate, because a column is constant or collinear with others, too "
+            "few values are observed, or a path or variance that they rely on is estimated at zero. Fix or remove one."
+        )
+    return f"This data set cannot determine {listed(names, _LISTED, '`')}: {cause}"
+
+
+def _failure(problem: PanelProblem, optimum: OptimizeResult | None) -> ConvergenceError:
+    if optimum is None:
+        return ConvergenceError(
+            "No values of the parameters were found that obey the constraints and give the data a density. Check that "
+            "fixed values and bounds leave the variances positive, and under a stationary start the dynamics stable."
+        )
+    working = problem.panel.table
+    information = np.nan_to_num(optimum.information, posinf=0.0, neginf=0.0)
+    direction = np.abs(Factor(optimum.metric).eigen(information)[1][:, 0]) * np.sqrt(optimum.metric.diagonal().clip(0))
+    moving = {one.name for one, size in zip(working.parameters, direction, strict=True) if size > 0.2 * direction.max()}
+    rows = (row.name for row in problem.table.rows if not moving.isdisjoint(names_in(row.value)))
+    return ConvergenceError(
+        f"No maximum of the likelihood was found from any start: it is flattest or still rising in "
+        f"{listed(rows, _LISTED, '`')}. The data may say too little about them, as with few units or waves, or the "
+        "columns may be collinear. Simplify the model, bound or fix one of them, or suggest a value with start()."
+    )

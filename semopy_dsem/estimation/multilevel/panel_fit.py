@@ -1,0 +1,176 @@
+"""The fit of a model with random intercepts, two levels, groups or waves.
+
+`loglik` is that of every cell with an equation, the first rows and the sources that may respond included. It is
+conditional on traits and on sources that all units share.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ...data import Series
+from ...errors import ConvergenceError, DsemError, OptionError
+from ...syntax import Parameter, Row
+from ...system import Flags, Floats, Integers
+from ..fit import Counts, FinalState, Fit, LevelMoments, PredictionErrors, ScoreTests, UnitEffects
+from ..linear_algebra import guarded
+from ..optimize import score_test
+from .decomposition import Decomposition
+from .likelihood import PanelPoint
+from .problem import PanelData, PanelProblem
+from .smoothing import PanelSmoother
+
+_SCORE_TEST_BATCH = 150
+
+
+def point_at(problem: PanelProblem, internal: Floats) -> PanelPoint:
+    point = problem.likelihood.at(internal)
+    if point is None:
+        raise ConvergenceError(
+            "At these values of the parameters, some rows of the data have no density: a variance is zero or negative, "
+            "or the dynamics have no stationary start."
+        )
+    return point
+
+
+def used_rows(problem: PanelProblem) -> tuple[Flags, Counts]:
+    """Gaps inside a segment count, and empty rows at its ends do not."""
+    study, series, panel = problem.data.study, problem.data.series, problem.panel
+    segment, rows = np.cumsum(study.place == 0) - 1, np.arange(len(study.place))
+    first = np.minimum.reduceat(np.where(panel.is_seen, rows, len(rows)), study.first_rows)[segment]
+    last = np.maximum.reduceat(np.where(panel.is_seen, rows, -1), study.first_rows)[segment]
+    is_inside, is_given = (first <= rows) & (rows <= last), problem.cells.has_prior.any(axis=1)[panel.regime]
+    used, conditioned = np.zeros((2, len(series.values)), np.bool_)
+    used[study.grid_row[is_inside & ~is_given]] = conditioned[study.grid_row[is_inside & is_given]] = True
+    if problem.data.kept is not None:
+        used &= problem.data.kept
+    conditioned &= ~used
+    columns = [series.columns.index(name) for name in problem.data.written.observed]
+    total, given, missing = int(used.sum()), int(conditioned.sum()), int(np.isnan(series.values[used][:, columns]).sum())
+    units, segments = len(np.unique(series.row_unit[used])), len(np.unique(series.row_segment[used]))
+    return used, Counts(len(used), total, given, len(used) - total - given, missing, units, segments)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PanelFit(Fit):
+    problem: PanelProblem
+    internal: Floats
+    random_effects: tuple[Floats, Floats] | None = None  # with random rows, each unit's posterior means and covariances
+
+    @cached_property
+    def _smoother(self) -> PanelSmoother:
+        problem = self.problem
+        if self.random_effects is None:
+            return PanelSmoother(problem, problem.cells(self.internal))
+        return PanelSmoother(problem, problem.unit_cells(self.internal, self.random_effects[0]))
+
+    def smoothed(self) -> tuple[Floats, Floats]:
+        with guarded():
+            return self._smoother.cells
+
+    def predictions(self) -> Floats:
+        with guarded():
+            return np.where(self.rows[:, None], self._smoother.predictions(), np.nan)
+
+    def prediction_errors(self) -> Iterator[PredictionErrors]:
+        return self._smoother.prediction_errors()
+
+    def final_state(self, segments: Integers) -> FinalState:
+        with guarded():
+            return self._smoother.final_state(segments)
+
+    @cached_property
+    def _with_source_means(self) -> PanelFit:
+        """Unrestricted sources have no unit means, so the levels are described by a fit in which they follow a VAR."""
+        problem = self.problem
+        if not self.modelled_sources or not any(row.wave and row.wave > self.table.start_waves and row.is_cross_level for row in self.table.rows):
+            return self
+        from .fitting import fit_panel
+
+        options = replace(self.options, se="observed", allow_unidentified=True)
+        written = {name: value for name, value in self.named(self.theta).items() if "[" not in name}
+        try:
+            return fit_panel(self.verdicts, PanelProblem(problem.data, problem.design._replace(units=0)), options, written)
+        except DsemError:
+            return self
+
+    @cached_property
+    def _decomposition(self) -> Decomposition:
+        return Decomposition(self._with_source_means._smoother)
+
+    def level_moments(self, group: str | None = None, wave: int | None = None) -> LevelMoments:
+        self.regime(1, group, wave)
+        with guarded():
+            return self._decomposition.moments(0 if group is None else self.table.groups.index(str(group)), wave)
+
+    def unit_effects(self) -> UnitEffects:
+        if not self.has_unit_means:
+            return super().unit_effects()
+        with guarded():
+            effects = self._with_source_means._smoother.unit_effects
+        if self.random_effects is None:
+            return effects
+        panel, (means, covariances) = self.problem.panel, self.random_effects
+        mean, error = effects.mean.copy(), effects.std_err.copy()
+        for i, name in enumerate(panel.effects):
+            at, scale = effects.names.index(name), panel.scale[2, name]
+            mean[:, at] = panel.centre[2, name] + scale * means[:, i]
+            error[:, at] = scale * np.sqrt(covariances[:, i, i].clip(0))
+        return UnitEffects(effects.names, mean, error)
+
+    def score_tests(self, rows: Sequence[Row]) -> ScoreTests:
+        if self.random_effects is not None:
+            raise OptionError("Score tests are not offered for a model with rv(). Fit the larger model and use compare.")
+        with guarded():
+            firsts = range(0, len(rows), _SCORE_TEST_BATCH)
+            batches = [self._score_tests(rows[first : first + _SCORE_TEST_BATCH]) for first in firsts]
+        return ScoreTests(*np.hstack([np.zeros((2, 0)), *batches]))
+
+    def _score_tests(self, added: Sequence[Row]) -> Floats:
+        table, old = self.table, len(self.table.parameters)
+        rows = {row.name: row for row in table.rows}
+        held = [float(str(0)) if row.name not in rows else self._row_values[row.name] for row in added]
+        rows |= {row.name: row._replace(value=row.name) for row in added}
+        enlarged = replace(table, rows=tuple(rows.values()), parameters=(*table.parameters, *(Parameter(row.name) for row in added)))
+        problem = PanelProblem(self.problem.data, self.problem.design, enlarged)
+        point = problem.likelihood.at(problem.internal(np.concatenate([self.theta, held])))
+        if point is None:
+            return np.full((2, len(added)), np.nan)
+        return np.array(score_test(problem.likelihood, problem.constraints, point, np.flatnonzero(problem.free >= old)))
+
+    @cached_property
+    def _row_values(self) -> dict[str, float]:
+        from ...system import VectorFunction
+
+        values = VectorFunction([row.value for row in self.table.rows], self.table)(self.theta)
+        return dict(zip((row.name for row in self.table.rows), values.tolist(), strict=True))
+
+    def apply(self, series: Series) -> PanelFit:
+        with guarded():
+            data = PanelData(self.written, series, self._same_start, design=self.problem.design)
+            problem = PanelProblem(data, self.problem.design, self.table)
+            internal = problem.internal(self.theta)
+            if self.random_effects is None:
+                value, effects = point_at(problem, internal).value, None
+            else:
+                from ..random_effects import marginal_likelihood_at
+
+                point = marginal_likelihood_at(problem, internal)
+                value, effects = point.value, point.unit_effects()
+        loglik, (rows, counts) = value + problem.loglik_constant, used_rows(problem)
+        return replace(
+            self,
+            series=series,
+            problem=problem,
+            internal=internal,
+            random_effects=effects,
+            loglik=loglik,
+            joint_loglik=loglik,
+            rows=rows,
+            counts=counts,
+            warnings=series.warnings,
+        )

@@ -1,0 +1,188 @@
+"""A model and a panel, made ready for the optimiser."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ...data import Series
+from ...options import FitOptions
+from ...syntax import Design, Specification, explicit_model, start_of
+from ...system import Flags, Floats, multipliers
+from ..optimize import Constraints
+from ..prepare.identities import resolve_identities
+from ..prepare.sample import complete_windows
+from ..prepare.structure import unit_root_variables, with_values
+from .fiml import PatternLikelihood
+from .likelihood import PanelLikelihood
+from .matrices import COMPLEX_STEP, Cells
+from .panel import Panel
+from .pieces import cut
+from .state_space import FilterLikelihood
+from .study import read_study
+from .unit_factors import UnitFactors, factor_of, with_factors
+
+# A source or a first wave may be an exact function of the rest, as an age or an untreated baseline is.
+_LEAST_SHARE_UNEXPLAINED = 1e-4
+_STEEPEST_START = 30  # standardised; such a path runs off to infinity where its unit mean has no variance
+_OPERATIONS_PER_FILTER_STEP = 2e6
+
+
+class PanelData:
+    """The cells of a series that may be used, and the design that they show."""
+
+    def __init__(self, written: Specification, series: Series, options: FitOptions, rows: Flags | None = None) -> None:
+        self.written, self.series, self.options, self.rows = written, series, options, rows
+        self.within = within = written.regime(1, next(iter(written.groups), None))
+        given = series.values[:, [series.columns.index(name) for name in written.observed]]
+        values, redundant, self.solved = resolve_identities(within, series, given)
+        if options.missing == "drop" and np.isnan(values).any():
+            kept = complete_windows(within, series, ~np.isnan(values))
+            kept[(np.flatnonzero(kept)[:, None] - np.arange(within.max_lag + 1)).clip(0).ravel()] = True
+            rows = kept if rows is None else rows & kept
+        self.kept = rows
+        if rows is not None and not rows.all():
+            values = np.where(rows[:, None], values, np.nan)
+        self.study = study = read_study(written, series, options, values)
+        self.redundant: dict[str, Flags] = {}
+        for name, cells in zip(written.observed, () if redundant is None else redundant.T, strict=False):
+            if cells.any():
+                self.redundant[name] = cells[study.grid_row] & (study.grid_row >= 0)
+
+
+class PanelProblem:
+    """The optimiser's parameters are `table.parameters[free]`, with centred intercepts and the unit factors' loadings.
+
+    The others are `held`: free terms of identities, which the data give exactly, and the averages of random rows.
+    """
+
+    def __init__(
+        self,
+        data: PanelData,
+        design: Design | None = None,
+        table: Specification | None = None,
+        held: Mapping[str, float] | None = None,
+    ) -> None:
+        self.data, written = data, data.written
+        self.design = design = data.study.design if design is None else design
+        self.table = table = explicit_model(written, design) if table is None else table
+        self.start, self.diffuse = start_of(written, design), unit_root_variables(data.within)
+        self.random_rows = [row for row in table.rows if row.random is not None]
+        self.held = data.solved | {str(row.value): 0.0 for row in self.random_rows} | dict(held or {})
+        self.free = np.flatnonzero([parameter.name not in self.held for parameter in table.parameters])
+
+        working, means = with_values(table, self.held), tuple[str, ...]()
+        if written.between is None:
+            variances = (row.left for row in table.covariances if row.level == 2 and row.is_variance)
+            means = tuple(name for name in dict.fromkeys(variances) if name in table.variables)
+        is_steady = "paths" not in design.by_wave and not design.has_periods
+        in_equations = is_steady and self.start in ("conditional", "none")
+        if means:
+            working = with_factors(working, means, in_equations)
+        self.panel = Panel(working, data.study, data.redundant)
+        self.cells = Cells(self.panel, self.start, self.diffuse, frozenset(map(factor_of, means)))
+        self.factors = UnitFactors(table, self.cells, means, in_equations, self.diffuse) if means else None
+
+    @cached_property
+    def likelihood(self) -> PanelLikelihood:
+        """Of a table without random rows. Both kinds are exact, so the choice is one of speed."""
+        cuts, study = cut(self.panel), self.data.study
+        steps = np.bincount(study.unit).max() if self.panel.effects else study.place.max() + 1
+        filter_cost = (steps + len(study.place) / 50) * (len(self.free) + 50) * _OPERATIONS_PER_FILTER_STEP
+        if self.design.by_wave or cuts.unrolling_cost(self.panel) < filter_cost:
+            return PatternLikelihood(self.cells, cuts)
+        return FilterLikelihood(self.cells)
+
+    @cached_property
+    def constraints(self) -> Constraints:
+        working, scale = self.panel.table, self.panel.scale
+        constraints = Constraints(working, len(working.parameters))
+        place = {parameter.name: i for i, parameter in enumerate(working.parameters)}
+        for row, factor in zip(working.rows, self.cells.row_factor, strict=True):
+            at = place.get(row.value) if isinstance(row.value, str) and row.is_implicit else None
+            if at is not None and row.is_variance and row.level == 1 and row.left not in working.latent:
+                constraints.lower[at] = _LEAST_SHARE_UNEXPLAINED * scale[1, row.left] ** 2
+            elif at is not None and row.is_cross_level and row.right in self.panel.variables:
+                constraints.lower[at], constraints.upper[at] = -_STEEPEST_START / factor, _STEEPEST_START / factor
+        return constraints
+
+    def theta(self, internal: Floats) -> Floats:
+        theta = np.array([self.held.get(parameter.name, 0.0) for parameter in self.table.parameters])
+        theta[self.free] = self.cells.to_user(internal)
+        if self.factors is not None:
+            theta[self.free[self.factors.parameters]] = self.factors.to_table(internal)
+        if self.random_rows:
+            theta[self._averages] = self._random_averages(self.cells(internal))
+        return theta
+
+    def theta_jacobian(self, internal: Floats) -> Floats:
+        jacobian = np.zeros((len(self.table.parameters), len(internal)))
+        jacobian[self.free] = self.cells.to_user_jacobian(internal)
+        if self.factors is not None:
+            jacobian[self.free[self.factors.parameters]] = self.factors.to_table_jacobian(internal)
+        if self.random_rows:
+            jacobian[self._averages] = self._random_averages(self.cells.stepped(internal)).imag.T / COMPLEX_STEP
+        return jacobian
+
+    def internal(self, theta: Floats) -> Floats:
+        internal = self.cells.from_user(theta[self.free])
+        return internal if self.factors is None else self.factors.from_table(internal)
+
+    @cached_property
+    def _averages(self) -> list[int]:
+        names = [parameter.name for parameter in self.table.parameters]
+        return [names.index(str(row.value)) for row in self.random_rows]
+
+    def _random_averages(self, cell_values: Any) -> Any:
+        """Of each random path over the units of its group. That of a log-normal variance is `exp(mean + var / 2)`."""
+        panel, size = self.panel, len(self.panel.effects)
+        between = self.cells.split(cell_values).between
+        total = multipliers(between[..., size : 2 * size])
+        slopes, variances = total @ between[..., 2 * size :], ((total @ between[..., :size]) * total).sum(axis=-1)
+        averages = []
+        for row in self.random_rows:
+            group, effect = panel.groups.index(row.group), panel.effects.index(str(row.random))
+            known = panel.unit_known_values[panel.study.unit_group == group]
+            scale = panel.scale[2, str(row.random)]
+            if row.is_variance:
+                logs = scale * slopes[..., group, effect, :] @ known.T
+                averages.append(np.exp(logs + scale**2 * variances[..., group, effect, None] / 2).mean(axis=-1))
+            else:
+                averages.append(scale * slopes[..., group, effect, :] @ known.mean(axis=0))
+        return np.stack(averages, axis=-1)
+
+    def unit_cells(self, internal: Floats, effects: Floats) -> Floats:
+        """(units, cells), with each unit's standardised `effects` in its random rows."""
+        panel, cells = self.panel, self.cells
+        values = np.tile(cells.without_presample(internal), (len(effects), 1))
+        for row, places, factor in zip(panel.table.rows, cells.row_cells, cells.row_factor, strict=True):
+            if row.random is not None:
+                own = effects[:, panel.effects.index(row.random), None] * panel.scale[2, row.random]
+                values[:, places] = factor * (np.exp(own) if row.is_variance else own)
+        return np.asarray(cells.with_presample(values))
+
+    @cached_property
+    def given_cells(self) -> Flags:
+        """(rows, variables): the first rows' observed cells that have no equation, and are conditioned on."""
+        return np.asarray(self.cells.has_prior[self.panel.regime] & ~np.isnan(self.panel.values))
+
+    @cached_property
+    def loglik_constant(self) -> float:
+        """What takes the log-likelihood to the user's units, and makes it conditional on `given_cells`."""
+        panel, given = self.panel, self.given_cells
+        counts = (~np.isnan(panel.values) & ~given).sum(axis=0)
+        constant = -counts @ np.log([panel.scale[1, name] for name in panel.variables])
+        constant -= (~np.isnan(panel.unit_values)).sum(axis=0) @ np.log([panel.scale[2, name] for name in panel.effects])
+        return float(constant + (np.log(2 * np.pi) + panel.values[given] ** 2).sum() / 2)
+
+    def holding(self, values: Mapping[str, float]) -> PanelProblem:
+        """The problem of the other parameters. Intercepts and the unit factors' loadings stay free."""
+        moving = {row.value for row in self.table.intercepts}
+        if self.factors is not None:
+            moving.update(self.panel.table.parameters[i].name for i in self.factors.parameters)
+        held = {name: value for name, value in values.items() if name not in moving and name not in self.held}
+        return PanelProblem(self.data, self.design, replace(self.table, inequalities=()), held)

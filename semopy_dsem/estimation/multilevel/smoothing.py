@@ -1,0 +1,170 @@
+"""What a fitted panel model says about each cell and each unit, in the user's units and with the parameters as known."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from ...system import Floats, Integers
+from ..fit import FinalState, PredictionErrors, UnitEffects
+from .kalman_filter import Chains, KalmanFilter
+from .problem import PanelProblem
+
+_DIFFUSE = 1e3  # a standardised variance of prediction
+
+
+class PanelSmoother:
+    """Each quantity is a combination of the Kalman filter's state, which may differ by group."""
+
+    def __init__(self, problem: PanelProblem, cell_values: Floats) -> None:
+        self.problem, self.cell_values, self.panel, self.study = problem, cell_values, problem.panel, problem.data.study
+        self.chains = chains = Chains(problem.cells)
+        panel, written = self.panel, problem.data.written
+        # For each group and each of the panel's variables: its value, and its level 2 part as the table has it.
+        self.values = np.tile(chains.observation, (len(panel.groups), 1, 1))
+        self.parts = self.values @ chains.carry
+        if problem.factors is not None and problem.factors.in_equations:
+            loadings = problem.factors.mean_loadings(cell_values)
+            self.parts[:, :, chains.effect_entries[: loadings.shape[2]]] = loadings
+            latent = np.setdiff1d(np.arange(len(panel.variables)), panel.observed)
+            self.values[:, latent] -= self.parts[:, latent]
+            self.parts[:, latent] = 0.0
+        self.scale = np.array([panel.scale[1, name] for name in panel.variables])
+        self.part_centre = np.array([panel.centre[2, name] if name in panel.effects else 0.0 for name in panel.variables])
+        self.part_centre[np.setdiff1d(np.arange(len(panel.variables)), panel.observed)] = 0.0
+        self.centre = self.part_centre + [panel.centre[1, name] for name in panel.variables]
+        self.places = [written.position[name] for name in panel.variables]
+        self.on_grid = np.flatnonzero(self.study.grid_row >= 0)
+
+    @cached_property
+    def filter(self) -> KalmanFilter:
+        return KalmanFilter(self.chains, self.cell_values)
+
+    def _empty_grid(self) -> Floats:
+        return np.full((len(self.problem.data.series.values), len(self.problem.data.written.variables)), np.nan)
+
+    def _to_grid(self, by_row: Floats) -> Floats:
+        grid = self._empty_grid()
+        grid[np.ix_(self.study.grid_row[self.on_grid], self.places)] = by_row[self.on_grid]
+        return grid
+
+    @cached_property
+    def _row_moments(self) -> tuple[Floats, Floats]:
+        means, variances = np.empty((2, *self.panel.values.shape))
+        for group, combinations in enumerate(self.values):
+            rows = self.study.group == group
+            if not group or (combinations != self.values[group - 1]).any():
+                mean, variance = self.filter.smoothed(combinations)
+            means[rows], variances[rows] = mean[self.chains.row_step[rows]], variance[self.chains.row_step[rows]]
+        return self.centre + self.scale * means, self.scale * np.sqrt(variances)
+
+    @cached_property
+    def cells(self) -> tuple[Floats, Floats]:
+        written, study, series = self.problem.data.written, self.study, self.problem.data.series
+        mean, error = map(self._to_grid, self._row_moments)
+        grid_rows, effects = study.grid_row[self.on_grid], self.unit_effects
+        for name in written.observed:
+            at, known = written.position[name], series.values[:, series.columns.index(name)].copy()
+            known[grid_rows] = np.where(np.isnan(known[grid_rows]), study.columns[name][self.on_grid], known[grid_rows])
+            if name not in self.panel.variables and name in effects.names:  # a trait with missing cells
+                j = effects.names.index(name)
+                mean[:, at], error[:, at] = effects.mean[series.row_unit, j], effects.std_err[series.row_unit, j]
+            is_known = ~np.isnan(known)
+            mean[is_known, at], error[is_known, at] = known[is_known], 0.0
+        return mean, error
+
+    @cached_property
+    def _last_states(self) -> tuple[Floats, Floats]:
+        """Of each unit's chain, which has all its data behind it."""
+        steps = self.chains.last_step[np.argsort(self.chains.unit)]
+        return self.filter.stacked("filtered_mean")[steps], self.filter.stacked("filtered_covariance")[steps]
+
+    @cached_property
+    def unit_effects(self) -> UnitEffects:
+        panel, between, units = self.panel, self.problem.table.between, self.study.units
+        names = between.variables if between else ()
+        means, errors = np.zeros((2, units, len(names)))
+        for j, name in enumerate(names):
+            if name in panel.effects:
+                combination = np.tile(self.chains.carry[self.chains.effect_entries[panel.effects.index(name)]], (units, 1))
+            elif name in panel.variables:
+                combination = self.parts[self.study.unit_group, panel.variables.index(name)]
+            else:
+                means[:, j] = self.study.person_level[name]
+                continue
+            (mean, covariance), scale = self._last_states, panel.scale.get((2, name)) or panel.scale[1, name]
+            means[:, j] = panel.centre.get((2, name), 0.0) + scale * (combination * mean).sum(axis=1)
+            variances = np.einsum("ui,uij,uj->u", combination, covariance, combination)
+            errors[:, j] = scale * np.sqrt(np.where(variances > 1e-14, variances, 0.0))
+        return UnitEffects(names, means, errors)
+
+    @cached_property
+    def _one_step(self) -> tuple[Floats, Floats]:
+        """The standardised mean and covariance of each row's variables, given the rows before it."""
+        steps, combinations = self.chains.row_step, self.values[self.study.group]
+        mean = np.einsum("rij,rj->ri", combinations, self.filter.stacked("mean")[steps])
+        return mean, combinations @ self.filter.stacked("covariance")[steps] @ combinations.mT
+
+    def predictions(self) -> Floats:
+        (mean, covariance), written = self._one_step, self.problem.data.written
+        sources = np.flatnonzero([name in written.sources for name in self.panel.variables])
+        variances = covariance.diagonal(axis1=1, axis2=2)
+        if len(sources):
+            seen = ~np.isnan(self.panel.values[:, sources])
+            own = np.where(seen[:, :, None] & seen[:, None, :], covariance[:, sources[:, None], sources], np.eye(len(sources)))
+            errors = np.where(seen, self.panel.values[:, sources] - mean[:, sources], 0.0)
+            mean = mean + (covariance[:, :, sources] @ np.linalg.solve(own, errors[:, :, None]))[:, :, 0]
+        predicted = np.where(variances < _DIFFUSE, self.centre + self.scale * mean, np.nan)
+        predicted[:, sources] = predicted[self._is_start] = np.nan
+        return self._to_grid(predicted)
+
+    @property
+    def _is_start(self) -> Floats:
+        """The first rows do not follow the written equations."""
+        return np.asarray(self.study.place < self.problem.table.start_waves)
+
+    def prediction_errors(self) -> Iterator[PredictionErrors]:
+        mean, covariance = self._one_step
+        seen = ~np.isnan(self.panel.values) & (covariance.diagonal(axis1=1, axis2=2) < _DIFFUSE)
+        rows = np.flatnonzero(seen.any(axis=1) & ~self._is_start)
+        keys = np.ascontiguousarray(np.packbits(seen[rows], axis=1))
+        _, pattern = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), return_inverse=True)
+        for members in np.split(rows[np.argsort(pattern, kind="stable")], np.cumsum(np.bincount(pattern))[:-1]):
+            if len(members):
+                at = np.flatnonzero(seen[members[0]])
+                errors = (self.panel.values[members] - mean[members])[:, at]
+                names = [self.panel.variables[i] for i in at]
+                yield PredictionErrors(self.study.grid_row[members], names, errors, covariance[np.ix_(members, at, at)])
+
+    def final_state(self, segments: Integers) -> FinalState:
+        """Exact for the last segment of a unit. An earlier one is given the unit's rows up to its end."""
+        series, written, chains, panel = self.problem.data.series, self.problem.data.written, self.chains, self.panel
+        study_row = np.zeros(len(series.values), np.intp)
+        study_row[self.study.grid_row[self.on_grid]] = self.on_grid
+        last_rows, width, lags = series.segment_bounds[segments + 1] - 1, len(written.variables), written.max_lag
+        steps, group = chains.row_step[study_row[last_rows]], self.study.group[study_row[last_rows]]
+        combinations = np.zeros((len(panel.groups), (lags + 1) * width, chains.size))
+        centre, is_in_state = np.zeros((lags + 1) * width), np.zeros((lags + 1) * width, np.bool_)
+        for entry, (name, back) in enumerate(chains.entries):
+            if back < lags:
+                i = panel.variables.index(name)
+                at = back * width + self.places[i]
+                combinations[:, at] = self.scale[i] * (self.values[:, i] @ chains.carry + np.eye(chains.size)[entry])
+                centre[at], is_in_state[at] = self.centre[i], True
+        parts = lags * width + np.array(self.places)
+        combinations[:, parts], centre[parts] = self.scale[:, None] * self.parts, self.part_centre
+        mean = centre + np.einsum("sij,sj->si", combinations[group], self.filter.stacked("filtered_mean")[steps])
+        covariance = combinations[group] @ self.filter.stacked("filtered_covariance")[steps] @ combinations[group].mT
+
+        earlier = last_rows[:, None] - np.arange(lags)
+        is_inside = earlier >= series.segment_bounds[segments, None]
+        known = np.where(is_inside[:, :, None], self.cells[0][earlier.clip(0)], np.nan).reshape(len(segments), -1)
+        others = np.flatnonzero(~is_in_state[: lags * width])
+        mean[:, others] = np.nan_to_num(known[:, others])
+        if not self.problem.cells.has_presample:
+            read = {(row.right, back) for row in written.paths for back in range(row.lag)}
+            is_read = [(name, back) in read for back in range(lags) for name in written.variables]
+            mean[:, : lags * width][np.isnan(known) & np.array(is_read, np.bool_)] = np.nan
+        return FinalState(mean, covariance)

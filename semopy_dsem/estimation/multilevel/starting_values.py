@@ -1,0 +1,213 @@
+"""Starting values of a panel, from its two levels taken apart.
+
+The written rows start as they would in a pooled fit of the data less the units' means, and level 2 as in a fit of those
+means. The first waves and the sources start from least squares.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cached_property
+from itertools import repeat
+
+import numpy as np
+import pandas as pd
+
+from ...data import Series
+from ...errors import DsemError
+from ...syntax import Specification
+from ...system import Floats, Integers
+from ..optimize import SearchHints
+from ..prepare.sources import pairwise_products, unit_means
+from ..search import starting_values
+from .likelihood import sample_products
+from .problem import PanelProblem
+
+_ROWS = 5000
+_LATENT_VARIANCE = 0.3  # standardised
+_EFFECT_VARIANCE = 0.01
+
+Named = dict[str, float]
+
+
+class PanelStarts:
+    def __init__(self, problem: PanelProblem) -> None:
+        self.problem, study, table = problem, problem.data.study, problem.table
+        between = table.between.variables if table.between else ()
+        self._centred = [name for name in between if name in table.observed and name in study.columns]
+        values = np.column_stack(list(study.columns.values()))
+        values -= np.nan_to_num(np.nanmean(values, axis=0))
+        self._means = dict(zip(study.columns, unit_means(values, study.unit, study.units).T, strict=True))
+        # A unit's mean holds some of its noise, and the more so the fewer its rows.
+        self._share = 1 - min(0.7, 1.5 * study.units / max(int(problem.panel.is_seen.sum()), 1))
+        self._within = dict(zip(study.columns, values.T, strict=True))
+        for name in self._centred:
+            self._within[name] = self._within[name] - self._share * self._means[name][study.unit]
+        self._searches = [self._search_within(group) for group in problem.panel.groups]
+        self._searches += [self._search_between(group) for group in problem.panel.groups if table.has_level_blocks]
+
+    @property
+    def hints(self) -> SearchHints:
+        own = [hints for _, hints in self._searches]
+        return replace(
+            own[0],
+            cells=int((~np.isnan(self.problem.panel.values)).sum()),
+            has_latents=any(hints.has_latents for hints in own),
+            has_endogenous_causes=any(hints.has_endogenous_causes for hints in own),
+            is_instrumented=all(hints.is_instrumented for hints in own),
+            is_nonlinear=any(hints.is_nonlinear for hints in own),
+            has_suggested_start=any(parameter.start is not None for parameter in self.problem.table.parameters),
+        )
+
+    def __iter__(self) -> Iterator[Iterator[Floats]]:
+        """Endlessly many starts, each as ever more cautious versions of itself."""
+        random = np.random.default_rng(0)
+        for count, candidates in enumerate(zip(*(starts for starts, _ in self._searches), strict=False)):
+            spread = random.uniform(0.2, 1.5) if count else 1.0
+            yield (self._internal(self._named(versions, spread)) for versions in zip(*candidates, strict=False))
+
+    def given(self, values: Mapping[str, float]) -> Floats:
+        """The first start, with these values in it."""
+        if all(parameter.name in values for parameter in self.problem.table.parameters):
+            return self.problem.internal(np.array([values[one.name] for one in self.problem.table.parameters]))
+        versions = tuple(next(next(starts)) for starts, _ in PanelStarts(self.problem)._searches)
+        return self._internal(self._named(versions, 1.0) | dict(values))
+
+    def _search(self, model: Specification, columns: dict[str, Floats], bounds: Integers) -> tuple[Iterator[Iterator[Named]], SearchHints]:
+        names, rows = [parameter.name for parameter in model.parameters], np.arange(bounds[-1])
+        values = np.asfortranarray(np.column_stack([np.zeros(bounds[-1]), *(columns[name] for name in model.observed)]))
+        series = Series(model.observed, values[:, 1:], bounds, np.zeros(len(bounds) - 1, np.intp), None, pd.Index(rows), rows)
+        try:
+            starts, hints = starting_values(model, series)
+        except (DsemError, np.linalg.LinAlgError):  # too few rows for a pooled fit need not be too few for the panel's
+            return repeat(iter([{}])), SearchHints(cells=values.size)
+
+        def named(theta: Floats) -> Named:
+            return {name: value for name, value in zip(names, theta.tolist(), strict=True) if not np.isnan(value)}
+
+        return (map(named, versions) for versions in starts), hints
+
+    def _search_within(self, group: str | None) -> tuple[Iterator[Iterator[Named]], SearchHints]:
+        study, model = self.problem.data.study, self.problem.data.written.regime(1, group)
+        segment = np.cumsum(study.place == 0) - 1
+        rows = np.flatnonzero(segment % (len(segment) // _ROWS + 1) == 0)[: 2 * _ROWS]
+        firsts = np.flatnonzero(study.place[rows] == 0) if model.max_lag else np.zeros(1, np.intp)
+        return self._search(model, {name: self._within[name][rows] for name in model.observed}, np.append(firsts, len(rows)))
+
+    def _search_between(self, group: str | None) -> tuple[Iterator[Iterator[Named]], SearchHints]:
+        """Without the random effects, which have no column to start from."""
+        model = self.problem.table.regime(2, group)
+        measured = {row.right for row in model.paths if row.is_loading}
+        kept = {name for name in model.variables if name in self._means or name in measured}
+        model = replace(
+            model,
+            variables=tuple(name for name in model.variables if name in kept),
+            latent=tuple(name for name in model.latent if name in kept),
+            rows=tuple(row for row in model.rows if row.left in kept and (row.kind == "intercept" or row.right in kept)),
+        )
+        if not model.rows:
+            return (iter([{}]) for _ in repeat(None)), SearchHints(cells=0)
+        return self._search(model, self._means, np.array([0, self.problem.data.study.units]))
+
+    @cached_property
+    def _between_covariance(self) -> dict[tuple[str, str], float]:
+        names = list(self._means)
+        covariance = self._share * pairwise_products(np.column_stack(list(self._means.values())))[0]
+        scale = np.array([self.problem.panel.scale[1, name] for name in names])
+        covariance = 0.9 * covariance + np.diag(0.1 * covariance.diagonal() + _EFFECT_VARIANCE * scale**2)
+        return {(one, other): covariance[i, j] for i, one in enumerate(names) for j, other in enumerate(names)}
+
+    def _named(self, searched: tuple[Named, ...], spread: float) -> Named:
+        table, scale = self.problem.table, self.problem.panel.scale
+        values = {name: value for part in reversed(searched) for name, value in part.items()}
+        for row in table.rows:
+            if not isinstance(row.value, str):
+                continue
+            if row.wave is not None and (unsplit := row.value.removesuffix(f" [wave {row.wave}]")) in values:
+                values |= {} if row.left in table.start_variables and row.wave <= table.start_waves else {row.value: values[unsplit]}
+            elif row.level == 2 and row.kind == "covariance" and row.value not in values:
+                otherwise = _EFFECT_VARIANCE * scale.get((2, row.left), 1.0) ** 2 if row.is_variance else 0.0
+                values[row.value] = spread * self._between_covariance.get((row.left, row.right), otherwise)
+        for row in self.problem.random_rows:
+            average = values.get(str(row.value), scale[1, row.left] ** 2 if row.is_variance else 0.0)
+            for mean in (one for one in table.intercepts if one.left == row.random and one.group == row.group):
+                values[str(mean.value)] = float(np.log(max(average, 1e-300))) if row.is_variance else average
+        return values
+
+    @cached_property
+    def _least_squares(self) -> Named:
+        """For the paths and variances of equations that have only rows of the design's."""
+        problem = self.problem
+        panel, cells, working, size = problem.panel, problem.cells, problem.panel.table, len(problem.panel.variables)
+        within, values = np.full(panel.values.shape, np.nan), {}
+        for i in panel.observed:
+            within[:, i] = self._within[panel.variables[i]] / panel.scale[1, panel.variables[i]]
+        row_of = {cell: i for i, places in enumerate(cells.row_cells) for cell in places}
+        for regime, places in enumerate(cells.places.within):
+            columns = panel.columns(within, panel.rows_of(regime), panel.unit_values)
+            products = (sample_products(columns) + 0.01 * np.eye(columns.shape[1])) / max(len(columns), 1)
+            for i, own in enumerate(places):
+                if not cells.is_free[own[i]]:
+                    continue
+                causes = np.flatnonzero(cells.is_free[own[size : cells.effect_column]])
+                slopes = np.linalg.solve(products[np.ix_(causes, causes)], products[causes, i])
+                variance = products[i, i] - slopes @ products[causes, i] if i in panel.observed else _LATENT_VARIANCE
+                for cell, value in zip([*own[size + causes], own[i]], [*slopes, max(variance, 1e-3)], strict=True):
+                    if cell in row_of and isinstance(name := working.rows[row_of[cell]].value, str):
+                        values[name] = value / cells.row_factor[row_of[cell]]
+        return values
+
+    def _internal(self, values: Named) -> Floats:
+        problem, values = self.problem, self._least_squares | values
+        internal = problem.internal(np.array([values.get(one.name, 0.0) for one in problem.table.parameters]))
+        return self._with_intercepts(internal)
+
+    def _with_intercepts(self, internal: Floats) -> Floats:
+        """Those at which the implied means are nearest to the data's."""
+        problem, working = self.problem, self.problem.panel.table
+        effects = {row.random for row in problem.random_rows}
+        names = {row.value for row in working.intercepts if row.left not in effects}
+        names -= {row.value for row in working.rows if row.kind != "intercept"}
+        at = np.flatnonzero([parameter.name in names for parameter in working.parameters])
+        cells, panel = problem.cells, problem.panel
+        internal[at] = 0.0
+        values = cells.without_presample(internal)
+        trials = np.vstack([values, values + cells.row_slopes(internal)[:, at].T.toarray()])
+        try:
+            gaps = self._gaps_in_means(trials)
+        except np.linalg.LinAlgError:
+            return internal
+        changes = (gaps[1:] - gaps[0]).T
+        lengths = np.linalg.norm(changes, axis=0).clip(1e-300)
+        if len(at) and np.isfinite(gaps).all() and panel.is_seen.any():
+            internal[at] = -np.linalg.lstsq(changes / lengths, gaps[0], rcond=1e-8)[0] / lengths
+        return internal
+
+    @cached_property
+    def _column_means(self) -> tuple[Floats, Floats, Floats]:
+        """Of each regime's columns and of each group's level 2 columns, and which regimes have rows."""
+        panel, study = self.problem.panel, self.problem.data.study
+        rows = np.flatnonzero(panel.is_seen)
+        within = unit_means(panel.columns(panel.given, rows, panel.unit_values), panel.regime[rows], len(panel.regimes))
+        between = np.hstack([panel.unit_values, panel.unit_known_values])
+        is_used = np.bincount(panel.regime[rows], minlength=len(within)) > 0
+        return np.nan_to_num(within), np.nan_to_num(unit_means(between, study.unit_group, len(panel.groups))), is_used * 1.0
+
+    def _gaps_in_means(self, cell_values: Floats) -> Floats:
+        """The mean disturbances, with latent variables and level 1 parts at the means that their equations give them."""
+        panel, (within, between, _) = self.problem.panel, self.problem.cells.split(cell_values)
+        (columns, unit_columns, is_used), size, effects = self._column_means, len(panel.variables), len(panel.effects)
+        pushes = np.einsum("tgij,gj->tgi", between[..., 2 * effects :], unit_columns[:, effects:])
+        level_2 = np.linalg.solve(np.eye(effects) - between[..., effects : 2 * effects], pushes[..., None])[..., 0]
+        unit_gaps = (level_2 - unit_columns[:, :effects]) * ~np.isnan(panel.unit_values).all(axis=0)
+        level_2 = np.repeat(level_2, len(panel.regimes) // len(panel.groups), axis=1)
+        sums = np.eye(size)[[*range(size), *panel.lag_variable]]
+        means = np.tile(columns, (len(cell_values), 1, 1))
+        means[..., : len(sums)] -= level_2 @ panel.unit_means.T @ sums.T
+        means[..., means.shape[-1] - effects :] = level_2
+        gaps = means[..., :size] - np.einsum("trij,trj->tri", within[..., size:], means)
+        latent = np.setdiff1d(np.arange(size), panel.observed)
+        long_run = (np.eye(size) - within[..., size : size + len(sums)] @ sums)[..., latent]
+        gaps -= (long_run @ np.linalg.pinv(long_run[0][:, latent], rcond=1e-6) @ gaps[..., latent, None])[..., 0]
+        return np.hstack([(gaps * is_used[:, None]).reshape(len(gaps), -1), unit_gaps.reshape(len(gaps), -1)])
