@@ -65,7 +65,7 @@ class PredictionErrors(NamedTuple):
     rows: Integers
     names: Sequence[str]  # sources that have equations may be among them
     errors: Floats  # (rows, names), in any units
-    covariance: Floats  # (names, names), in the same
+    covariance: Floats  # (names, names) or (rows, names, names), in the same
 
 
 class Innovations(NamedTuple):
@@ -88,6 +88,14 @@ class LevelMoments(NamedTuple):
     mean: Floats
     within: Floats
     between: Floats  # the covariance of the unit means
+
+
+class UnitEstimates(NamedTuple):
+    """Each unit's level 2 variables given its data, (units, names)."""
+
+    names: tuple[str, ...]
+    mean: Floats
+    std_err: Floats
 
 
 class UnitEffects(NamedTuple):
@@ -271,7 +279,11 @@ class Fit(ABC):
     def apply(self, series: Series) -> Fit:
         """These estimates and their covariance on other data, whose log-likelihood, rows and counts it has."""
 
-    def level_moments(self, group: str | None = None) -> LevelMoments:
+    def level_moments(self, group: str | None = None, wave: int | None = None) -> LevelMoments:
+        """Of `written.variables`: in one wave, or over all the rows that follow the written equations."""
+        raise OptionError(_NO_UNIT_MEANS)
+
+    def unit_estimates(self) -> UnitEstimates:
         raise OptionError(_NO_UNIT_MEANS)
 
     def for_unit(self, position: int) -> Self:
@@ -285,13 +297,15 @@ class Fit(ABC):
         for batch in self.prediction_errors():
             places = np.array([place.get(name, -1) for name in batch.names])
             order, given = np.argsort(places, kind="stable"), int((places < 0).sum())  # sources come first
-            root = np.linalg.cholesky(batch.covariance[np.ix_(order, order)])
-            whitened = np.linalg.inv(root)[given:, np.argsort(order)] @ batch.errors.T
-            own = root[given:, given:] / np.linalg.norm(root[given:, given:], axis=1, keepdims=True)
+            root = np.linalg.cholesky(batch.covariance.reshape(-1, len(order), len(order))[:, order[:, None], order])
+            errors = batch.errors.reshape(len(root), -1, len(order)).mT
+            whitened = np.linalg.inv(root)[:, given:, np.argsort(order)] @ errors
+            own = root[:, given:, given:] / np.linalg.norm(root[:, given:, given:], axis=2, keepdims=True)
             at: Any = np.ix_(places[order][given:], batch.rows)
             if (np.diff(batch.rows) == 1).all():  # a slice is several times faster
                 at = places[order][given:], slice(batch.rows[0], batch.rows[-1] + 1)
-            joint[at], separate[at] = whitened, own @ whitened
+            shape = len(order) - given, len(batch.rows)
+            joint[at], separate[at] = (part.swapaxes(0, 1).reshape(shape) for part in (whitened, own @ whitened))
         separate[:, ~self.rows] = joint[:, ~self.rows] = np.nan
         return Innovations(names, separate.T, joint.T)
 

@@ -11,9 +11,11 @@ import pandas as pd
 from ..data import Series, series_for
 from ..identifiability import Verdicts
 from ..options import FitOptions
+from ..syntax import Design, is_multilevel
 from ..system import Flags, Floats
 from .fit import Fit
 from .linear_algebra import guarded
+from .multilevel import PanelData, PanelProblem, fit_panel, panel_at
 from .optimize import showing_progress
 from .series_fit import fit_single_level, single_level_at
 
@@ -48,16 +50,33 @@ def maximum_likelihood(
 ) -> Fit:
     """`start` has values of some or all parameters. `rows`, if given, are the only grid rows that may contribute."""
     with guarded():
-        return fit_single_level(verdicts, series, options, start, rows)
+        if not _is_multilevel(verdicts, series, options):
+            return fit_single_level(verdicts, series, options, start, rows)
+        return fit_panel(
+            verdicts, PanelProblem(PanelData(verdicts.specification, series, options, rows)), options, start
+        )
 
 
-def fit_at(verdicts: Verdicts, series: Series, options: FitOptions, values: Mapping[str, float]) -> Fit:
+def fit_at(
+    verdicts: Verdicts, series: Series, options: FitOptions, values: Mapping[str, float], design: Design | None = None
+) -> Fit:
     """The Fit that these values of the parameters would be, with the inverse expected information as its covariance.
 
-    Parameters that are not given, as those of implicit rows, are taken from the series.
+    Parameters that are not given, as those of implicit rows, are taken from the series. `design` is that of
+    the study, if the series only stands in for its data.
     """
     with guarded():
-        return single_level_at(verdicts, series, options, values)
+        if not _is_multilevel(verdicts, series, options):
+            return single_level_at(verdicts, series, options, values)
+        return panel_at(
+            verdicts, PanelProblem(PanelData(verdicts.specification, series, options), design), options, values
+        )
+
+
+def _is_multilevel(verdicts: Verdicts, series: Series, options: FitOptions) -> bool:
+    is_panel = series.units is not None and len(series.units) > 1
+    design = Design(is_panel, intercepts=options.intercepts, initial=options.initial, by_wave=tuple(options.by_wave))
+    return is_multilevel(verdicts.specification, design)
 
 
 def _with_twins(fit: Fit) -> Fit:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from fractions import Fraction
 from typing import Any, cast
 
 import numpy as np
 
 from ..data import Series
 from ..options import FitOptions
-from ..syntax import Row, Specification, substitute
+from ..syntax import Row, Specification
 from ..system import Flags, Floats, Integers
 from .likelihood.fiml import FimlLikelihood, FimlPoint
 from .likelihood.state_layout import StateLayout
@@ -26,7 +25,7 @@ from .prepare.sample import Sample, observed_columns, observed_values, plan, spa
 from .prepare.scaling import Scaling, loose_intercepts
 from .prepare.sources import SourceModel, covarying_sources, model_sources, moment_rows, sample_moments, unit_means
 from .prepare.starting_values import StartingValues
-from .prepare.structure import generic_system, independent_columns, unit_root_variables
+from .prepare.structure import generic_system, independent_columns, unit_root_variables, with_values
 
 _UNITS_PER_COVARIATE = 30
 
@@ -225,17 +224,8 @@ def _without_repeats(table: Specification) -> Specification:
 def _pin(specification: Specification, values: Mapping[str, float], moments: list[Row]) -> Specification:
     if not values:
         return specification
-    numbers = {name: Fraction(value if abs(value) > 1e-100 else 0) for name, value in values.items()}
-    return replace(
-        specification,
-        rows=tuple(
-            row._replace(value=substitute(row.value, numbers)) for row in specification.rows if row not in moments
-        ),
-        parameters=tuple(parameter for parameter in specification.parameters if parameter.name not in values),
-        derived=(),
-        inequalities=tuple(
-            rule._replace(expression=substitute(rule.expression, numbers)) for rule in specification.inequalities
-        ),
+    return with_values(
+        replace(specification, rows=tuple(row for row in specification.rows if row not in moments)), values
     )
 
 

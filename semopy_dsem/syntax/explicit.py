@@ -86,6 +86,11 @@ def explicit_model(specification: Specification, design: Design) -> Specificatio
         return specification
     if design.by_wave and design.waves is None:
         raise OptionError("by_wave= needs the number of waves. Pass waves=, or a panel with unit= and time=.")
+    if (design.by_wave or design.initial == "free") and (design.waves or 0) > limits.WAVES:
+        raise LimitError(
+            f"The design has {design.waves:,} waves, and by_wave= and initial='free' take up to {limits.WAVES:,}. "
+            "Waves are counted from the earliest time of any unit: give time= as each unit's own wave number."
+        )
     return _Expansion(specification, design).table()
 
 
@@ -148,7 +153,10 @@ class _Expansion:
         centred_sources = [name for name in self.responsive if name in self.written_between.variables]
         self.is_unrestricted = bool(self.responsive) and not centred_sources and self._is_short_panel()
         if is_written:
-            self.centred = [name for name in text.observed if name in self.written_between.variables]
+            # Without a unit mean, the differences between units would pass for an autoregression.
+            have_means = {*self.written_between.variables, *(text.modelled if self.order else ())}
+            have_means -= (self.random_walks | self.identities).difference(self.written_between.variables)
+            self.centred = [name for name in text.observed if name in have_means]
         elif self.is_random:
             have_means = {*text.modelled, *([] if self.is_unrestricted else self.responsive)} - self.random_walks
             self.centred = [name for name in text.observed if name in have_means]
@@ -239,7 +247,7 @@ class _Expansion:
                 )
 
     def _has_supplied_mean(self, name: str) -> bool:
-        return self.has_means_between and not self.text.has_level_blocks and name in self.centred
+        return self.has_means_between and name in self.centred and name not in self.written_between.variables
 
     def _add(
         self,
@@ -290,15 +298,16 @@ class _Expansion:
             self._add("intercept", name, level=2)
             for cause in self.known_between:
                 self._add("path", name, cause, level=2)
-        if not self.text.has_level_blocks:
-            self._add_covariances(self.unit_means, level=2, is_shown=self.is_asked_for or self.has_means_between)
-            for name in filter(self._has_supplied_mean, self.unit_means):
-                self._add("intercept", name, level=2, is_shown=True)
         exact = {row.left for row in self.text.rows if row.level == 2 and row.is_variance and row.is_zero}
-        for name in map(random_intercept, self.uncentred):
-            for other in self.unit_means:
-                if other not in exact:
-                    self._add("covariance", name, other, level=2)
+        for name in (name for name in self.unit_means if name not in written.variables):
+            for other in (other for other in self.unit_means if other not in exact):
+                are_means = name in self.centred and other in self.centred
+                is_shown = are_means and (self.is_asked_for or self.has_means_between)
+                self._add("covariance", name, other, level=2, is_shown=is_shown)
+            if self._has_supplied_mean(name):
+                self._add("intercept", name, level=2, is_shown=True)
+            for cause in self.known_between if name in self.centred else ():
+                self._add("path", name, cause, level=2)
 
     def _add_unit_means_of_causes(self) -> None:
         """An identity holds for the unit means too. A random walk has no mean, so its causes act with theirs."""

@@ -43,7 +43,9 @@ class Decomposition:
         steady = cells.split(np.atleast_2d(smoother.cell_values).mean(axis=0)).within[panel.steady_regimes[group]]
         size, settling = len(steady), np.flatnonzero([name not in problem.diffuse for name in panel.variables])
         sums = np.eye(size)[[*range(size), *panel.lag_variable]]
-        long_run = np.linalg.pinv((np.eye(size) - steady[:, size : size + len(sums)] @ sums)[np.ix_(settling, settling)])
+        long_run = np.linalg.pinv(
+            (np.eye(size) - steady[:, size : size + len(sums)] @ sums)[np.ix_(settling, settling)]
+        )
         traits = np.flatnonzero([name in smoother.study.person_level for name, _ in panel.known])
         by_known[np.ix_(settling, traits)] = long_run @ steady[np.ix_(settling, cells.constant_column + traits)]
         traits = np.flatnonzero([name in smoother.study.person_level for name in panel.effects])
@@ -52,11 +54,18 @@ class Decomposition:
         return by_state, by_known
 
     def moments(self, group: int, wave: int | None) -> LevelMoments:
-        smoother, panel, study, written = self._smoother, self._smoother.panel, self._smoother.study, self._problem.data.written
+        smoother, panel, study, written = (
+            self._smoother,
+            self._smoother.panel,
+            self._smoother.study,
+            self._problem.data.written,
+        )
         rows, places, width = self._rows(group, wave), smoother.places, len(written.variables)
         steps, (settled, by_known) = smoother.chains.row_step[rows], self._settled(group)
         on_state, settled_on_state = np.zeros((2, width, smoother.chains.size))
-        on_state[places], settled_on_state[places] = (smoother.scale[:, None] * part for part in (smoother.values[group], settled))
+        on_state[places], settled_on_state[places] = (
+            smoother.scale[:, None] * part for part in (smoother.values[group], settled)
+        )
         values, unit_values = np.zeros((2, len(rows), width))
         values[:, places] = smoother.centre
         unit_values[:, places] = smoother.scale * (panel.known_values[rows] @ by_known.T)

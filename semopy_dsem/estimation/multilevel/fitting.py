@@ -88,7 +88,9 @@ def _kind_of_errors(problem: PanelProblem, options: FitOptions) -> tuple[str, li
     study, has_unit_means = problem.data.study, problem.table.between is not None
     units = len(np.unique(study.unit[problem.panel.is_seen]))
     if options.se == "hac":
-        raise OptionError("se='hac' is for one series without groups. In a panel the default, se='cluster', allows for autocorrelation.")
+        raise OptionError(
+            "se='hac' is for one series without groups. In a panel, se='cluster' allows for autocorrelation."
+        )
     if options.se == "cluster" and units < 2:
         raise OptionError("se='cluster' needs at least two units. Pass unit=, or use se='robust' for one series.")
     if options.se is not None:
@@ -170,18 +172,22 @@ def _concerns(fit: PanelFit) -> Iterator[str]:
     for group in problem.panel.groups:
         for level in (1, 2) if table.has_level_blocks else (1,):
             regime = fit.regime(level, group)
-            yield from system_warnings(regime, np.array([scale[level, name] for name in regime.specification.variables]))
+            yield from system_warnings(
+                regime, np.array([scale[level, name] for name in regime.specification.variables])
+            )
 
 
 def _undetermined(problem: PanelProblem, names: list[str]) -> str:
     design = problem.design
     if design.waves is not None and design.waves <= 2 * problem.data.written.max_lag + 2 and design.is_panel:
-        cause = f"the longest run has {counted(design.waves, 'row')}, too few waves for this model. Add waves or simplify it"
+        cause = f"the longest run has {counted(design.waves, 'row')}, too few waves for this model. "
+        cause += "Add waves or simplify it"
         cause += ", or pass intercepts='pooled' if the units share their means." if problem.factors else "."
     else:
         cause = (
-            "the likelihood is flat in them at the estimate, because a column is constant or collinear with others, too "
-            "few values are observed, or a path or variance that they rely on is estimated at zero. Fix or remove one."
+            "the likelihood is flat in them at the estimate, because a column is constant or collinear with others, "
+            "too few values are observed, or a path or variance that they rely on is estimated at zero. Fix or "
+            "remove one."
         )
     return f"This data set cannot determine {listed(names, _LISTED, '`')}: {cause}"
 

@@ -22,8 +22,8 @@ from .matrices import Cells, ReducedForm
 class Chains:
     """The independent runs of rows, longest first: units, or segments if there is no level 2.
 
-    Their steps are stored time by time, so that `times[t]` is a slice whose entry k belongs to chain k. A presample is a
-    step without a row, whose regime is counted on from the panel's.
+    Their steps are stored time by time, so that `times[t]` is a slice whose entry k belongs to chain k. A presample
+    is a step without a row, whose regime is counted on from the panel's.
     """
 
     def __init__(self, cells: Cells) -> None:
@@ -84,6 +84,10 @@ class _Update(NamedTuple):
         pull, step = whitened @ observation, _times(with_state, whitened)
         return cls(mean, covariance, pull, weight, mean + step, (filtered + filtered.mT) / 2, logliks)
 
+    @classmethod
+    def without_data(cls, mean: Floats, covariance: Floats, observation: Floats, values: Floats) -> _Update:
+        return cls(mean, covariance, 0 * mean, 0 * covariance, mean, covariance, np.zeros(len(mean)))
+
     def backwards(self, slope: Floats, bend: Floats) -> tuple[Floats, Floats]:
         """`r` and `N` of the predicted state, from those of the filtered one."""
         kept = np.eye(slope.shape[1]) - self.weight @ self.covariance
@@ -103,7 +107,8 @@ def _on_right(matrices: Floats, matrix: Floats) -> Floats:
 class KalmanFilter:
     """`cell_values` is one vector, or one for each unit. Raises LinAlgError where the data have no density."""
 
-    def __init__(self, chains: Chains, cell_values: Floats) -> None:
+    def __init__(self, chains: Chains, cell_values: Floats, *, observes: bool = True) -> None:
+        """Unless it `observes` the data, the filter gives the moments that the model implies."""
         self.chains, cells, panel = chains, chains.cells, chains.cells.panel
         self._own = chains.unit if cell_values.ndim > 1 else np.zeros_like(chains.unit)
         matrices = cells.split(np.atleast_2d(cell_values))
@@ -114,7 +119,8 @@ class KalmanFilter:
         mean, covariance = np.zeros((len(chains.unit), chains.size)), np.zeros((len(chains.unit), *chains.carry.shape))
         mean[:, effects] = _times(self._between.slopes[at], panel.unit_known_values[chains.unit])
         covariance[:, effects[:, None], effects] = self._between.covariance[at]
-        self._level_2 = update = _Update.of(mean, covariance, chains.carry[effects], panel.unit_values[chains.unit])
+        observe = _Update.of if observes else _Update.without_data
+        self._level_2 = update = observe(mean, covariance, chains.carry[effects], panel.unit_values[chains.unit])
         self.logliks, self.updates = update.logliks.copy(), list[_Update]()
         observation = chains.observation[panel.observed]
         for steps in chains.times:
@@ -123,7 +129,7 @@ class KalmanFilter:
             transition = self._transitions[at]
             mean = _times(transition, update.filtered_mean[:count]) + _times(self._inputs[at], chains.known[steps])
             covariance = transition @ update.filtered_covariance[:count] @ transition.mT + self._noises[at]
-            update = _Update.of(mean, covariance, observation, chains.values[steps])
+            update = observe(mean, covariance, observation, chains.values[steps])
             self.logliks[:count] += update.logliks
             self.updates.append(update)
 

@@ -89,6 +89,7 @@ class Cells:
         # For each row, its cells in the regimes where it holds, and what its value is multiplied by there.
         self.row_cells: list[list[int]] = [[] for _ in table.rows]
         self.row_factor = np.ones(len(table.rows))
+        self.has_prior = np.zeros((len(panel.regimes), size), np.bool_)
         self._place_rows()
         cells, rows, factors = np.array(self._entries).reshape(-1, 3).T
         self._linear = csr_array((factors, (cells.astype(int), rows.astype(int))), (self.size, len(table.rows)))
@@ -110,7 +111,7 @@ class Cells:
         ]
         loose = self._loose_intercepts([rows for _, rows, _ in regimes])
         shifted: set[int] = set()
-        for level, rows, places in regimes:
+        for regime, (level, rows, places) in enumerate(regimes):
             names = panel.variables if level == 1 else panel.effects
             constant = self.constant_column if level == 1 else 2 * len(names)
             equation, column = {name: i for i, name in enumerate(names)}, self._columns(level)
@@ -142,13 +143,14 @@ class Cells:
                 at = self._parameter_place[str(row.value)]
                 self._loose_scale[at], self._loose_centre[at] = panel.scale[level, name], panel.centre[level, name]
             if level == 1:
-                self._give_start_a_prior(rows, places)
+                self._give_start_a_prior(rows, regime)
 
-    def _give_start_a_prior(self, rows: tuple[Row, ...], places: Any) -> None:
+    def _give_start_a_prior(self, rows: tuple[Row, ...], regime: int) -> None:
         """A first row without equations gets the mean and the variance of its whole column."""
-        modelled = {row.left for row in rows if row.is_variance}
+        modelled, places = {row.left for row in rows if row.is_variance}, self.places.within[regime]
         for i, name in enumerate(self.panel.variables):
             if name not in modelled:
+                self.has_prior[regime, i] = True
                 self._base[places[i, i]], self._base[places[i, self.constant_column]] = 1.0, 0.0
 
     def _enter(self, row: Row, cells: set[int], factor: float) -> None:
@@ -195,8 +197,10 @@ class Cells:
 
     def __call__(self, internal: Floats) -> Floats:
         """Raises LinAlgError where a stationary start has no law."""
-        cells: Floats = self.with_presample(self._base + self._linear @ self.row_values(internal))
-        return cells
+        return np.asarray(self.with_presample(self.without_presample(internal)))
+
+    def without_presample(self, internal: Floats) -> Floats:
+        return np.asarray(self._base + self._linear @ self.row_values(internal))
 
     def with_presample(self, cells: Any) -> Any:
         """Fills in the presample from the equations, in place. The cells may have leading axes."""
@@ -266,8 +270,8 @@ class Cells:
 class _Presample:
     """The law of the lagged cells before a first row: stationary, or at their means. Unit roots start diffuse.
 
-    With companion matrix `T`, the mean is `inv(I - T) D` times the other columns, and the covariance solves the Lyapunov
-    equation `P = T P T' + Q`. Repeated squaring solves it for many matrices at once, and for complex steps.
+    With companion matrix `T`, the mean is `inv(I - T) D` times the other columns, and the covariance solves the
+    Lyapunov equation `P = T P T' + Q`. Repeated squaring solves it for many matrices at once, complex ones too.
     """
 
     def __init__(self, panel: Panel, is_zero: bool, diffuse: tuple[str, ...]) -> None:

@@ -24,8 +24,8 @@ class Panel:
     - `known`, the constant and the sources that are conditioned on, as (name, lag)
     - `effects`, the level 2 variables that have an equation
 
-    That of an effect has `effects`, then `unit_known`. An observed cell is its level 1 part plus `unit_means @ effects`.
-    `centre` and `scale` are keyed by (level, name).
+    That of an effect has `effects`, then `unit_known`. An observed cell is its level 1 part plus
+    `unit_means @ effects`. `centre` and `scale` are keyed by (level, name).
     """
 
     def __init__(self, table: Specification, study: Study, redundant: dict[str, Flags]) -> None:

@@ -13,10 +13,10 @@ from functools import cached_property
 import numpy as np
 
 from ...data import Series
-from ...errors import ConvergenceError, DsemError, OptionError
+from ...errors import ConvergenceError, DataError, DsemError, OptionError
 from ...syntax import Parameter, Row
-from ...system import Flags, Floats, Integers
-from ..fit import Counts, FinalState, Fit, LevelMoments, PredictionErrors, ScoreTests, UnitEffects
+from ...system import Flags, Floats, Integers, VectorFunction
+from ..fit import Counts, FinalState, Fit, LevelMoments, PredictionErrors, ScoreTests, UnitEstimates
 from ..linear_algebra import guarded
 from ..optimize import score_test
 from .decomposition import Decomposition
@@ -50,7 +50,11 @@ def used_rows(problem: PanelProblem) -> tuple[Flags, Counts]:
         used &= problem.data.kept
     conditioned &= ~used
     columns = [series.columns.index(name) for name in problem.data.written.observed]
-    total, given, missing = int(used.sum()), int(conditioned.sum()), int(np.isnan(series.values[used][:, columns]).sum())
+    total, given, missing = (
+        int(used.sum()),
+        int(conditioned.sum()),
+        int(np.isnan(series.values[used][:, columns]).sum()),
+    )
     units, segments = len(np.unique(series.row_unit[used])), len(np.unique(series.row_segment[used]))
     return used, Counts(len(used), total, given, len(used) - total - given, missing, units, segments)
 
@@ -87,14 +91,18 @@ class PanelFit(Fit):
     def _with_source_means(self) -> PanelFit:
         """Unrestricted sources have no unit means, so the levels are described by a fit in which they follow a VAR."""
         problem = self.problem
-        if not self.modelled_sources or not any(row.wave and row.wave > self.table.start_waves and row.is_cross_level for row in self.table.rows):
+        if not self.modelled_sources or not any(
+            row.wave and row.wave > self.table.start_waves and row.is_cross_level for row in self.table.rows
+        ):
             return self
         from .fitting import fit_panel
 
         options = replace(self.options, se="observed", allow_unidentified=True)
         written = {name: value for name, value in self.named(self.theta).items() if "[" not in name}
         try:
-            return fit_panel(self.verdicts, PanelProblem(problem.data, problem.design._replace(units=0)), options, written)
+            return fit_panel(
+                self.verdicts, PanelProblem(problem.data, problem.design._replace(units=0)), options, written
+            )
         except DsemError:
             return self
 
@@ -107,9 +115,9 @@ class PanelFit(Fit):
         with guarded():
             return self._decomposition.moments(0 if group is None else self.table.groups.index(str(group)), wave)
 
-    def unit_effects(self) -> UnitEffects:
+    def unit_estimates(self) -> UnitEstimates:
         if not self.has_unit_means:
-            return super().unit_effects()
+            return super().unit_estimates()
         with guarded():
             effects = self._with_source_means._smoother.unit_effects
         if self.random_effects is None:
@@ -120,11 +128,13 @@ class PanelFit(Fit):
             at, scale = effects.names.index(name), panel.scale[2, name]
             mean[:, at] = panel.centre[2, name] + scale * means[:, i]
             error[:, at] = scale * np.sqrt(covariances[:, i, i].clip(0))
-        return UnitEffects(effects.names, mean, error)
+        return UnitEstimates(effects.names, mean, error)
 
     def score_tests(self, rows: Sequence[Row]) -> ScoreTests:
         if self.random_effects is not None:
-            raise OptionError("Score tests are not offered for a model with rv(). Fit the larger model and use compare.")
+            raise OptionError(
+                "Score tests are not offered for a model with rv(). Fit the larger model and use compare."
+            )
         with guarded():
             firsts = range(0, len(rows), _SCORE_TEST_BATCH)
             batches = [self._score_tests(rows[first : first + _SCORE_TEST_BATCH]) for first in firsts]
@@ -133,9 +143,11 @@ class PanelFit(Fit):
     def _score_tests(self, added: Sequence[Row]) -> Floats:
         table, old = self.table, len(self.table.parameters)
         rows = {row.name: row for row in table.rows}
-        held = [float(str(0)) if row.name not in rows else self._row_values[row.name] for row in added]
+        held = [0.0 if row.name not in rows else self._row_values[row.name] for row in added]
         rows |= {row.name: row._replace(value=row.name) for row in added}
-        enlarged = replace(table, rows=tuple(rows.values()), parameters=(*table.parameters, *(Parameter(row.name) for row in added)))
+        enlarged = replace(
+            table, rows=tuple(rows.values()), parameters=(*table.parameters, *(Parameter(row.name) for row in added))
+        )
         problem = PanelProblem(self.problem.data, self.problem.design, enlarged)
         point = problem.likelihood.at(problem.internal(np.concatenate([self.theta, held])))
         if point is None:
@@ -144,14 +156,16 @@ class PanelFit(Fit):
 
     @cached_property
     def _row_values(self) -> dict[str, float]:
-        from ...system import VectorFunction
-
         values = VectorFunction([row.value for row in self.table.rows], self.table)(self.theta)
         return dict(zip((row.name for row in self.table.rows), values.tolist(), strict=True))
 
     def apply(self, series: Series) -> PanelFit:
         with guarded():
-            data = PanelData(self.written, series, self._same_start, design=self.problem.design)
+            data = PanelData(self.written, series, self._same_start, fitted=self.problem.design)
+            if lacking := [name for name in self.table.sources if name in data.study.design.incomplete]:
+                raise DataError(
+                    f"The fit is conditional on '{lacking[0]}', which has missing cells here. Fill them in."
+                )
             problem = PanelProblem(data, self.problem.design, self.table)
             internal = problem.internal(self.theta)
             if self.random_effects is None:

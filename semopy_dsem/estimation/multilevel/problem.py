@@ -35,7 +35,14 @@ _OPERATIONS_PER_FILTER_STEP = 2e6
 class PanelData:
     """The cells of a series that may be used, and the design that they show."""
 
-    def __init__(self, written: Specification, series: Series, options: FitOptions, rows: Flags | None = None) -> None:
+    def __init__(
+        self,
+        written: Specification,
+        series: Series,
+        options: FitOptions,
+        rows: Flags | None = None,
+        fitted: Design | None = None,
+    ) -> None:
         self.written, self.series, self.options, self.rows = written, series, options, rows
         self.within = within = written.regime(1, next(iter(written.groups), None))
         given = series.values[:, [series.columns.index(name) for name in written.observed]]
@@ -47,7 +54,7 @@ class PanelData:
         self.kept = rows
         if rows is not None and not rows.all():
             values = np.where(rows[:, None], values, np.nan)
-        self.study = study = read_study(written, series, options, values)
+        self.study = study = read_study(written, series, options, values, fitted)
         self.redundant: dict[str, Flags] = {}
         for name, cells in zip(written.observed, () if redundant is None else redundant.T, strict=False):
             if cells.any():
@@ -163,7 +170,21 @@ class PanelProblem:
             if row.random is not None:
                 own = effects[:, panel.effects.index(row.random), None] * panel.scale[2, row.random]
                 values[:, places] = factor * (np.exp(own) if row.is_variance else own)
-        return np.asarray(cells.with_presample(values))
+        # Beside a random variance it is the correlation that is the same in every unit.
+        within, average = cells.split(values).within, cells.without_presample(internal)
+        for row, value in zip(self.random_rows, self._random_averages(average), strict=True):
+            if row.is_variance:
+                at = panel.variables.index(row.left)
+                for regime in np.flatnonzero([row.name in self._random_variances(*one) for one in panel.regimes]):
+                    variances = within[:, regime, at, at].copy()
+                    ratios = np.sqrt(variances * panel.scale[1, row.left] ** 2 / value)[:, None]
+                    within[:, regime, at, : len(panel.variables)] *= ratios
+                    within[:, regime, :, at] *= ratios
+                    within[:, regime, at, at] = variances
+        return values
+
+    def _random_variances(self, group: str | None, wave: int | None) -> set[str]:
+        return {row.name for row in self.table.regime(1, group, wave).covariances if row.random is not None}
 
     @cached_property
     def given_cells(self) -> Flags:
@@ -176,7 +197,9 @@ class PanelProblem:
         panel, given = self.panel, self.given_cells
         counts = (~np.isnan(panel.values) & ~given).sum(axis=0)
         constant = -counts @ np.log([panel.scale[1, name] for name in panel.variables])
-        constant -= (~np.isnan(panel.unit_values)).sum(axis=0) @ np.log([panel.scale[2, name] for name in panel.effects])
+        constant -= (~np.isnan(panel.unit_values)).sum(axis=0) @ np.log(
+            [panel.scale[2, name] for name in panel.effects]
+        )
         return float(constant + (np.log(2 * np.pi) + panel.values[given] ** 2).sum() / 2)
 
     def holding(self, values: Mapping[str, float]) -> PanelProblem:

@@ -1,4 +1,4 @@
-"""What a fitted panel model says about each cell and each unit, in the user's units and with the parameters as known."""
+"""What a fitted panel model says about each cell and each unit, in the user's units, given its parameters."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from ...system import Floats, Integers
-from ..fit import FinalState, PredictionErrors, UnitEffects
+from ..fit import FinalState, PredictionErrors, UnitEstimates
 from .kalman_filter import Chains, KalmanFilter
 from .problem import PanelProblem
 
@@ -32,7 +32,9 @@ class PanelSmoother:
             self.values[:, latent] -= self.parts[:, latent]
             self.parts[:, latent] = 0.0
         self.scale = np.array([panel.scale[1, name] for name in panel.variables])
-        self.part_centre = np.array([panel.centre[2, name] if name in panel.effects else 0.0 for name in panel.variables])
+        self.part_centre = np.array(
+            [panel.centre[2, name] if name in panel.effects else 0.0 for name in panel.variables]
+        )
         self.part_centre[np.setdiff1d(np.arange(len(panel.variables)), panel.observed)] = 0.0
         self.centre = self.part_centre + [panel.centre[1, name] for name in panel.variables]
         self.places = [written.position[name] for name in panel.variables]
@@ -82,13 +84,15 @@ class PanelSmoother:
         return self.filter.stacked("filtered_mean")[steps], self.filter.stacked("filtered_covariance")[steps]
 
     @cached_property
-    def unit_effects(self) -> UnitEffects:
+    def unit_effects(self) -> UnitEstimates:
         panel, between, units = self.panel, self.problem.table.between, self.study.units
         names = between.variables if between else ()
         means, errors = np.zeros((2, units, len(names)))
         for j, name in enumerate(names):
             if name in panel.effects:
-                combination = np.tile(self.chains.carry[self.chains.effect_entries[panel.effects.index(name)]], (units, 1))
+                combination = np.tile(
+                    self.chains.carry[self.chains.effect_entries[panel.effects.index(name)]], (units, 1)
+                )
             elif name in panel.variables:
                 combination = self.parts[self.study.unit_group, panel.variables.index(name)]
             else:
@@ -98,7 +102,7 @@ class PanelSmoother:
             means[:, j] = panel.centre.get((2, name), 0.0) + scale * (combination * mean).sum(axis=1)
             variances = np.einsum("ui,uij,uj->u", combination, covariance, combination)
             errors[:, j] = scale * np.sqrt(np.where(variances > 1e-14, variances, 0.0))
-        return UnitEffects(names, means, errors)
+        return UnitEstimates(names, means, errors)
 
     @cached_property
     def _one_step(self) -> tuple[Floats, Floats]:
@@ -113,7 +117,9 @@ class PanelSmoother:
         variances = covariance.diagonal(axis1=1, axis2=2)
         if len(sources):
             seen = ~np.isnan(self.panel.values[:, sources])
-            own = np.where(seen[:, :, None] & seen[:, None, :], covariance[:, sources[:, None], sources], np.eye(len(sources)))
+            own = np.where(
+                seen[:, :, None] & seen[:, None, :], covariance[:, sources[:, None], sources], np.eye(len(sources))
+            )
             errors = np.where(seen, self.panel.values[:, sources] - mean[:, sources], 0.0)
             mean = mean + (covariance[:, :, sources] @ np.linalg.solve(own, errors[:, :, None]))[:, :, 0]
         predicted = np.where(variances < _DIFFUSE, self.centre + self.scale * mean, np.nan)

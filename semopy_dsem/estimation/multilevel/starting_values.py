@@ -74,10 +74,14 @@ class PanelStarts:
         versions = tuple(next(next(starts)) for starts, _ in PanelStarts(self.problem)._searches)
         return self._internal(self._named(versions, 1.0) | dict(values))
 
-    def _search(self, model: Specification, columns: dict[str, Floats], bounds: Integers) -> tuple[Iterator[Iterator[Named]], SearchHints]:
+    def _search(
+        self, model: Specification, columns: dict[str, Floats], bounds: Integers
+    ) -> tuple[Iterator[Iterator[Named]], SearchHints]:
         names, rows = [parameter.name for parameter in model.parameters], np.arange(bounds[-1])
         values = np.asfortranarray(np.column_stack([np.zeros(bounds[-1]), *(columns[name] for name in model.observed)]))
-        series = Series(model.observed, values[:, 1:], bounds, np.zeros(len(bounds) - 1, np.intp), None, pd.Index(rows), rows)
+        series = Series(
+            model.observed, values[:, 1:], bounds, np.zeros(len(bounds) - 1, np.intp), None, pd.Index(rows), rows
+        )
         try:
             starts, hints = starting_values(model, series)
         except (DsemError, np.linalg.LinAlgError):  # too few rows for a pooled fit need not be too few for the panel's
@@ -93,7 +97,9 @@ class PanelStarts:
         segment = np.cumsum(study.place == 0) - 1
         rows = np.flatnonzero(segment % (len(segment) // _ROWS + 1) == 0)[: 2 * _ROWS]
         firsts = np.flatnonzero(study.place[rows] == 0) if model.max_lag else np.zeros(1, np.intp)
-        return self._search(model, {name: self._within[name][rows] for name in model.observed}, np.append(firsts, len(rows)))
+        return self._search(
+            model, {name: self._within[name][rows] for name in model.observed}, np.append(firsts, len(rows))
+        )
 
     def _search_between(self, group: str | None) -> tuple[Iterator[Iterator[Named]], SearchHints]:
         """Without the random effects, which have no column to start from."""
@@ -104,7 +110,9 @@ class PanelStarts:
             model,
             variables=tuple(name for name in model.variables if name in kept),
             latent=tuple(name for name in model.latent if name in kept),
-            rows=tuple(row for row in model.rows if row.left in kept and (row.kind == "intercept" or row.right in kept)),
+            rows=tuple(
+                row for row in model.rows if row.left in kept and (row.kind == "intercept" or row.right in kept)
+            ),
         )
         if not model.rows:
             return (iter([{}]) for _ in repeat(None)), SearchHints(cells=0)
@@ -125,7 +133,11 @@ class PanelStarts:
             if not isinstance(row.value, str):
                 continue
             if row.wave is not None and (unsplit := row.value.removesuffix(f" [wave {row.wave}]")) in values:
-                values |= {} if row.left in table.start_variables and row.wave <= table.start_waves else {row.value: values[unsplit]}
+                values |= (
+                    {}
+                    if row.left in table.start_variables and row.wave <= table.start_waves
+                    else {row.value: values[unsplit]}
+                )
             elif row.level == 2 and row.kind == "covariance" and row.value not in values:
                 otherwise = _EFFECT_VARIANCE * scale.get((2, row.left), 1.0) ** 2 if row.is_variance else 0.0
                 values[row.value] = spread * self._between_covariance.get((row.left, row.right), otherwise)
@@ -192,10 +204,14 @@ class PanelStarts:
         within = unit_means(panel.columns(panel.given, rows, panel.unit_values), panel.regime[rows], len(panel.regimes))
         between = np.hstack([panel.unit_values, panel.unit_known_values])
         is_used = np.bincount(panel.regime[rows], minlength=len(within)) > 0
-        return np.nan_to_num(within), np.nan_to_num(unit_means(between, study.unit_group, len(panel.groups))), is_used * 1.0
+        return (
+            np.nan_to_num(within),
+            np.nan_to_num(unit_means(between, study.unit_group, len(panel.groups))),
+            is_used * 1.0,
+        )
 
     def _gaps_in_means(self, cell_values: Floats) -> Floats:
-        """The mean disturbances, with latent variables and level 1 parts at the means that their equations give them."""
+        """The mean disturbances, with latent variables and effects at the means that their equations give them."""
         panel, (within, between, _) = self.problem.panel, self.problem.cells.split(cell_values)
         (columns, unit_columns, is_used), size, effects = self._column_means, len(panel.variables), len(panel.effects)
         pushes = np.einsum("tgij,gj->tgi", between[..., 2 * effects :], unit_columns[:, effects:])

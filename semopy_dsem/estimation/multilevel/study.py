@@ -59,16 +59,23 @@ def _taken(values: Floats, grid_row: Integers) -> Floats:
     return taken
 
 
-def read_study(specification: Specification, series: Series, options: FitOptions, values: Floats) -> Study:
-    """`values` are those of `specification.observed` on the series' grid, with NaN for what is not to be used."""
+def read_study(
+    specification: Specification, series: Series, options: FitOptions, values: Floats, fitted: Design | None
+) -> Study:
+    """`values` are those of `specification.observed` on the series' grid, with NaN for what is not to be used.
+
+    New data for a fit have the traits of its design, which is `fitted`.
+    """
     names, units = specification.observed, 1 if series.units is None else len(series.units)
     is_ordered = bool(specification.max_lag or options.by_wave)
     is_random = units > 1 and (options.intercepts == "random" or specification.between is not None)
     ranges = {name: extremes_by(series.row_unit, values[:, j], units) for j, name in enumerate(names)}
     is_repeated = units > 1 and np.bincount(series.row_unit, ~np.isnan(values).all(axis=1)).max() > 1
     constant = [name for name, (least, greatest) in ranges.items() if is_repeated and not (least < greatest).any()]
-    _require_variation(specification, ranges, constant if is_random else [])
-    traits = [name for name in constant if name in specification.sources]
+    if fitted is None:
+        _require_units(specification, units)
+        _require_variation(specification, ranges, constant if is_random else [])
+    traits = [name for name in constant if name in specification.sources] if fitted is None else list(fitted.traits)
 
     is_present = ~np.isnan(values[:, [name not in traits for name in names]]).all(axis=1)
     if is_ordered:
@@ -97,8 +104,14 @@ def read_study(specification: Specification, series: Series, options: FitOptions
 
     nearest_row = grid_row.clip(series.segment_bounds[segment])
     group = np.zeros(len(place), np.intp) if series.row_group is None else series.row_group[nearest_row]
-    has_periods = is_ordered or is_random
-    has_periods = has_periods and bool(((np.diff(group) != 0) & (np.diff(unit) == 0)).any())
+    if series.groups and set(series.groups) <= set(specification.groups):
+        group = np.array([specification.groups.index(label) for label in series.groups])[group]
+    has_periods = (is_ordered or is_random) and bool(((np.diff(group) != 0) & (np.diff(unit) == 0)).any())
+    if has_periods and specification.between is not None:
+        raise DataError(
+            f"Unit {shown(series.grid_index[nearest_row[np.argmax((np.diff(group) != 0) & (np.diff(unit) == 0))]][0])} "
+            "is in more than one group. With two levels or rv(), each unit must stay in one."
+        )
     starts = bounds[:-1][lengths > 0]
     start_group = np.zeros_like(starts) if has_periods else group[starts]
     _, unit_firsts = np.unique(unit[starts], return_index=True)
@@ -107,7 +120,7 @@ def read_study(specification: Specification, series: Series, options: FitOptions
     design = Design(
         is_panel=units > 1,
         waves=int(lengths.max() if is_ordered else np.bincount(unit, is_present).max()),
-        units=int(np.bincount(start_group[unit_firsts]).min()),
+        units=int(np.bincount(start_group[unit_firsts], minlength=1).min()),
         segments=int(np.bincount(start_group).min()),
         has_days=is_ordered and len(starts) > len(unit_firsts),
         has_periods=has_periods,
@@ -179,24 +192,26 @@ def _person_level(specification: Specification, series: Series) -> dict[str, Flo
     between, found = specification.between, {}
     if between is None:
         return {}
-    if series.units is None or len(series.units) < 2:
-        raise DataError("A model with two levels or rv() needs several units. Pass unit= with the column of their ids.")
+    units = pd.Index([0]) if series.units is None else series.units
     for name in between.variables:
         if name not in between.latent and name not in specification.variables:
-            least, greatest = extremes_by(
-                series.row_unit, series.values[:, series.columns.index(name)], len(series.units)
-            )
+            least, greatest = extremes_by(series.row_unit, series.values[:, series.columns.index(name)], len(units))
             if (least < greatest).any():
                 at = int(np.argmax(least < greatest))
                 raise DataError(
                     f"'{name}' is named at level 2 alone, so it must be constant within each unit, but in unit "
-                    f"{shown(series.units[at])} it is both {least[at]:g} and {greatest[at]:g}. Correct the data, or "
+                    f"{shown(units[at])} it is both {least[at]:g} and {greatest[at]:g}. Correct the data, or "
                     f"to use its unit mean, name it at level 1 too, as in `{quote(name)} ~~ {quote(name)}`."
                 )
             if np.isnan(least).all():
                 raise DataError(f"'{name}' has no values. Fill it in or take it out of the model.")
             found[name] = least
     return found
+
+
+def _require_units(specification: Specification, units: int) -> None:
+    if specification.between is not None and units < 2:
+        raise DataError("A model with two levels or rv() needs several units. Pass unit= with the column of their ids.")
 
 
 def _require_variation(
@@ -217,7 +232,8 @@ def _require_variation(
     if outcomes := [name for name in person_level if name in specification.modelled or name in at_level_2]:
         raise DataError(
             f"{listed(outcomes, quote=chr(39))} is constant within each unit, so it has no equation at level 1. "
-            f"Model it at level 2, where a variable's name means its unit mean:\n{_two_level_text(specification, outcomes)}"
+            f"Model it at level 2, where a variable's name means its unit mean:\n"
+            f"{_two_level_text(specification, outcomes)}"
         )
 
 

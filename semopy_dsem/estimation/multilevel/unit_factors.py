@@ -109,7 +109,9 @@ class UnitFactors:
             loadings, within = self.mean_loadings(cell_values), self._cells.split(cell_values).within
             root = loadings[..., self._means, :]
             inverse = root.mT @ np.linalg.inv(root @ root.mT + _RIDGE * np.eye(len(self._means)))
-            beyond_means = within[..., self._factor_columns] - self._long_run(within) @ loadings[..., self._regime_group, :, :]
+            beyond_means = (
+                within[..., self._factor_columns] - self._long_run(within) @ loadings[..., self._regime_group, :, :]
+            )
             paths = beyond_means @ inverse[..., self._regime_group, :, :]
             converted[..., self._starts] = paths[(..., *self._start_cells)] * self._start_scale
         converted[..., self._roots] = root @ root.mT * self._variance_scale

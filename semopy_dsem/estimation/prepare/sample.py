@@ -84,7 +84,7 @@ def plan(
 
     keep = rows
     if options.missing == "drop" and not known.all():
-        windows = _complete_windows(specification, series, known)
+        windows = complete_windows(specification, series, known)
         if not lead:  # the earlier rows of a complete window are modelled too
             windows[(np.flatnonzero(windows)[:, None] - np.arange(observed_depth + 1)).ravel()] = True
         keep = windows if keep is None else keep & windows
@@ -137,7 +137,7 @@ def _trimmed(
     return begin[is_left] + lead, end[is_left]
 
 
-def _complete_windows(specification: Specification, series: Series, known: Flags) -> Flags:
+def complete_windows(specification: Specification, series: Series, known: Flags) -> Flags:
     bounds, columns = series.segment_bounds, observed_columns(specification)
     complete = np.arange(len(known)) - np.repeat(bounds[:-1], np.diff(bounds)) >= max(lag for _, lag in columns)
     for slot, lag in columns:

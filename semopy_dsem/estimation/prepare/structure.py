@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
-from ...syntax import Row, Specification
+from ...syntax import Row, Specification, substitute
 from ...system import Flags, Floats, Layout, System, roots
 from ..linear_algebra import triangular_root
 
@@ -85,3 +87,19 @@ def independent_columns(matrix: Floats, tolerance: float = 1e-6) -> list[int]:
             basis = np.column_stack([basis, rest / length])
             kept.append(i)
     return kept
+
+
+def with_values(specification: Specification, values: Mapping[str, float]) -> Specification:
+    """The specification with these parameters fixed, and without its `:=` rows."""
+    if not values:
+        return specification
+    numbers = {name: Fraction(value if abs(value) > 1e-100 else 0) for name, value in values.items()}
+    return replace(
+        specification,
+        rows=tuple(row._replace(value=substitute(row.value, numbers)) for row in specification.rows),
+        parameters=tuple(parameter for parameter in specification.parameters if parameter.name not in values),
+        derived=(),
+        inequalities=tuple(
+            rule._replace(expression=substitute(rule.expression, numbers)) for rule in specification.inequalities
+        ),
+    )
