@@ -21,6 +21,7 @@ from .uniqueness.solutions import Fibre
 from .verdicts import DEFAULT_TIMEOUT, Confounding, Evidence, Status, Verdict, Verdicts
 
 OPEN = "finitely many values fit; whether only one does was not settled within the time budget"
+BEYOND_REACH = "finitely many values fit; whether only one does is beyond the solver, and more time would not help"
 
 
 def check(
@@ -44,7 +45,7 @@ def check(
     evidence = Evidence(
         analysis.point.seed,
         {name: int(slope) for name, slope in drift.items()},
-        tuple(twin for fibre in fibres for cores in fibre.twins for core in cores for twin in core),
+        tuple(twin for fibre in fibres for core in fibre.twins for twin in core),
         frozenset().union(*(fibre.unsettled for fibre in fibres)),
     )
     judge = Judge(evidence, flips)
@@ -61,10 +62,12 @@ def check(
             solved = _solved_by_moments(fibre.block)
             reasons |= {row.name: solved for row in own if statuses[row.name] == "global"}
 
+    given_up = set().union(*(fibre.unsettled for fibre in fibres if not fibre.is_out_of_time))
+
     def verdict(row: Row) -> Verdict:
         status = statuses[row.name]
         if status == "at_least_local":
-            return Verdict(status, OPEN)
+            return Verdict(status, OPEN if given_up.isdisjoint(names_in(row.value)) else BEYOND_REACH)
         return Verdict(status, reasons.get(row.name) or analysis.known[names_in(row.value)[0]])
 
     verdicts = Verdicts(
@@ -99,16 +102,14 @@ def _settle(fibres: Sequence[Fibre], deadline: Deadline) -> None:
     ordered = sorted(fibres, key=lambda fibre: len(fibre.block.parameters))
     for done, fibre in enumerate(ordered):
         fibre.reduce(deadline.share(max(1 / (len(ordered) - done), 0.3)))
-    for sweep in range(2):
-        waiting = [fibre for fibre in ordered if fibre.unsettled]
+    for _ in range(2):  # the second sweep hands on the time that the first left over
+        waiting = [fibre for fibre in ordered if fibre.unsettled and fibre.is_out_of_time]
         for done, fibre in enumerate(waiting):
             share = deadline.share(max(1 / (len(waiting) - done), 0.1))
             if not fibre.is_reduced:
                 fibre.reduce(share)
             if fibre.unsettled and fibre.is_reduced and share.remaining > 0:
                 fibre.solve(share)
-        if not sweep and len(waiting) == 1:
-            break
 
 
 def _random_drift(analysis: RankAnalysis) -> dict[str, Element]:

@@ -20,7 +20,7 @@ class Judge:
     def __init__(self, evidence: Evidence, flips: Collection[SignFlip]) -> None:
         self._evidence, self.point = evidence, Point(evidence.seed)
         self._flips = {flip: frozenset(flip.parameters) for flip in flips}
-        self._fields: dict[tuple[str, tuple[int, ...]], tuple[Point, Any]] = {}
+        self._fields: dict[tuple[int, ...], Any] = {}
         movers = (evidence.drift, evidence.unsettled, *self._flips.values(), *(t.values for t in evidence.twins))
         self._doubtful = set().union(*movers)
 
@@ -74,10 +74,8 @@ class Judge:
 
     def evaluators(self, twin: Twin, names: Collection[str]) -> tuple[Callable[[Expression], Element], ...]:
         """Of expressions in these names, at the twin and at its point, in the same field."""
-        key = twin.seed, twin.modulus
-        if key not in self._fields:
-            point = Point(twin.seed, twin.bits)
-            self._fields[key] = point, fq_default_ctx(modulus=fmpz_mod_poly_ctx(point.prime)(list(twin.modulus)))
-        point, field = self._fields[key]
+        if twin.modulus not in self._fields:
+            self._fields[twin.modulus] = fq_default_ctx(modulus=fmpz_mod_poly_ctx(self.point.prime)(list(twin.modulus)))
+        point, field = self.point, self._fields[twin.modulus]
         moved = {name: field(list(twin.values[name])) for name in names if name in twin.values}
         return point.evaluator_in(field, names, moved), point.evaluator_in(field, names, {})

@@ -54,13 +54,11 @@ class SignFlip(NamedTuple):
 
 
 class Twin(NamedTuple):
-    """An equivalent of the point with this seed, in the field of `modulus`. It stands for `conjugates` solutions.
+    """A point that is equivalent to the generic one, in the field of `modulus`. It stands for `conjugates` solutions.
 
     `values` has the parameters that differ from the point, as coefficients in the field's generator.
     """
 
-    seed: str
-    bits: int
     modulus: tuple[int, ...]
     conjugates: int
     values: Mapping[str, tuple[int, ...]]

@@ -16,7 +16,7 @@ def is_identified(text, **options):
         ("y ~ x\ny ~~ x", "x ~~ 0*y", "add an instrument"),
         ("x ~ y\ny ~ x", "add an instrument", "add a lag"),
         ("f =~ a + b", "add an indicator", "tie"),
-        ("f =~ y; f ~ 1*L1(f)", "y ~ 0*1", "y ~ 0*1"),
+        ("f =~ y; f ~ 1*L1(f); y ~ 1", "y ~ 0*1", "y ~ 0*1"),
     ],
 )
 def test_the_usual_remedies_are_offered(text, first, also):

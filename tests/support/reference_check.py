@@ -10,7 +10,7 @@ from semopy_dsem.identifiability.algebra.groebner import groebner_basis
 from semopy_dsem.syntax import read_model
 from semopy_dsem.syntax.expressions import evaluate
 
-PRIME = 2_147_483_629
+PRIME = 2_147_483_629  # the largest that Singular takes is near 2^31
 
 
 class UnreducedSystem:

@@ -1,12 +1,20 @@
-"""The time budget of one check."""
+"""The budget of one check, and the ways in which a step can end without an answer."""
 
 from __future__ import annotations
 
 from time import monotonic
 
 
-class OutOfTimeError(Exception):
-    pass
+class UndecidedError(Exception):
+    """A step gave up, so what it would have settled stays open."""
+
+
+class OutOfTimeError(UndecidedError):
+    """More time may help."""
+
+
+class TooLargeError(UndecidedError):
+    """The step is past a cap on memory or degree, so more time would not help."""
 
 
 class Deadline:

@@ -16,14 +16,13 @@ from ...syntax import Call, Expression, differentiate, evaluate, exponent_of, na
 # A number of some finite field: an nmod, an fq_default or a Dual. Test it with `== 0`, since fq_default is always true.
 Element: TypeAlias = Any
 
-RANK_BITS = 61
-GROEBNER_BITS = 31  # msolve's limit
+_BITS = 61
 
 
 @lru_cache(maxsize=64)
-def _safe_prime(bits: int, seed: str) -> int:
+def _safe_prime(seed: str) -> int:
     """Drawn at random, since modulo a special prime such as 2^61 - 1 ordinary numbers obey relations: 0.5^61 = 1."""
-    half = Random(seed).randrange(7 << (bits - 4), (1 << (bits - 1)) - 100_000) // 6 * 6 + 5
+    half = Random(seed).randrange(7 << (_BITS - 4), (1 << (_BITS - 1)) - 100_000) // 6 * 6 + 5
     while not (fmpz(half).is_prime() and fmpz(2 * half + 1).is_prime()):
         half += 6
     return 2 * half + 1
@@ -39,10 +38,10 @@ class Determined(str):
 class Point(dict[str, Element]):
     """Maps each name to a value that depends on the seed and the name alone."""
 
-    def __init__(self, seed: str, bits: int = RANK_BITS) -> None:
+    def __init__(self, seed: str) -> None:
         super().__init__()
-        self.seed, self.bits = seed, bits
-        self.prime = _safe_prime(bits, seed)
+        self.seed = seed
+        self.prime = _safe_prime(seed)
         self.zero, self.one = nmod(0, self.prime), nmod(1, self.prime)
         self._random = Random(seed)
 

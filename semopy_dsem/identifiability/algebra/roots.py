@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from flint import nmod_mat, nmod_mpoly_ctx, nmod_poly
 
-from .deadline import Deadline, OutOfTimeError
+from .deadline import Deadline, TooLargeError
 from .finite_field import Point
 from .groebner import Dense, groebner_basis
 from .polynomials import Polynomial, unknowns_in
@@ -106,7 +106,7 @@ def _multiplication_matrices(basis: Sequence[Dense], point: Point, deadline: Dea
                 standard[larger] = len(queue)
                 queue.append(larger)
         if len(queue) > _MOST_SOLUTIONS:
-            raise OutOfTimeError
+            raise TooLargeError
     size = len(standard)
     matrices = [nmod_mat(size, size, point.prime) for _ in variables]
     normal_forms: dict[_Powers, Any] = {}

@@ -8,7 +8,7 @@ thereby proves that no real solution is missing. No verdict rests on this search
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,8 +36,13 @@ class EquivalentSolutions(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def equivalent_solutions(verdicts: Verdicts, theta: Floats) -> EquivalentSolutions:
-    """Each solution differs from `theta` in one ambiguity, and by more than the signs of latent variables."""
+def equivalent_solutions(
+    verdicts: Verdicts, theta: Floats, shown: Callable[[Iterable[str]], Iterable[str]] = tuple
+) -> EquivalentSolutions:
+    """Each solution differs from `theta` in one ambiguity, and by more than the signs of latent variables.
+
+    `shown` gives the names under which the warnings mention rows.
+    """
     ambiguities = [ambiguity for ambiguity in verdicts.ambiguities if not ambiguity.only_signs]
     if not ambiguities:
         return EquivalentSolutions()
@@ -51,12 +56,12 @@ def equivalent_solutions(verdicts: Verdicts, theta: Floats) -> EquivalentSolutio
             admissible = [twin for twin in valid if space.is_within_bounds(twin)]
             solutions += admissible
             if search.is_incomplete:
-                warnings.append(_missing_warning(ambiguity, search.expected, len(search.known)))
+                warnings.append(_missing_warning(shown(ambiguity.rows), search.expected, len(search.known)))
             elif not admissible and not any(map(space.breaks_written_bound, search.real_twins)):
-                warnings.append(_inadmissible_warning(ambiguity))
+                warnings.append(_inadmissible_warning(shown(ambiguity.rows)))
     if solutions:
-        warnings.insert(0, _found_warning(space, theta, solutions))
-    return EquivalentSolutions(tuple(solutions), tuple(filter(None, warnings)))
+        warnings.insert(0, _found_warning(shown(space.differing_rows(theta, solutions)), len(solutions)))
+    return EquivalentSolutions(tuple(solutions), tuple(warnings))
 
 
 def find_examples(verdicts: Verdicts, ambiguities: Sequence[Ambiguity]) -> list[TwinExample | None]:
@@ -80,31 +85,28 @@ def find_examples(verdicts: Verdicts, ambiguities: Sequence[Ambiguity]) -> list[
         return list(map(example, ambiguities))
 
 
-def _found_warning(space: _ParameterSpace, theta: Floats, solutions: Sequence[Floats]) -> str:
-    values = space.layout.row_values
-    same = np.all([np.isclose(values(twin), values(theta), rtol=1e-6, atol=0) for twin in solutions], axis=0)
-    names = [row.name for row, is_same in zip(space.specification.rows, same, strict=True) if not is_same]
-    others = "Another admissible solution fits" if len(solutions) == 1 else f"{len(solutions)} other solutions fit"
+def _found_warning(names: Iterable[str], count: int) -> str:
+    others = "Another admissible solution fits" if count == 1 else f"{count} other solutions fit"
     return (
         f"{others} these or any data equally well, with other values of {listed(names)}. "
         "See result.equivalent_solutions(); only theory or a bound can choose among them."
     )
 
 
-def _missing_warning(ambiguity: Ambiguity, expected: int | None, known: int) -> str:
+def _missing_warning(names: Iterable[str], expected: int | None, known: int) -> str:
     if expected is None:
         extent = "The check did not settle how many, so result.equivalent_solutions() may lack some"
     else:
         extent = f"Of the {expected} that the check counts, {counted(expected - known, 'was', 'were')} not found"
     return (
-        f"The model is only locally identified: other solutions, with other values of {listed(ambiguity.rows)}, fit "
+        f"The model is only locally identified: other solutions, with other values of {listed(names)}, fit "
         f"these or any data equally well. {extent}; they may be complex or inadmissible, or as good as these estimates."
     )
 
 
-def _inadmissible_warning(ambiguity: Ambiguity) -> str:
+def _inadmissible_warning(names: Iterable[str]) -> str:
     return (
-        f"The model is only locally identified: other solutions, with other values of {listed(ambiguity.rows)}, fit "
+        f"The model is only locally identified: other solutions, with other values of {listed(names)}, fit "
         "these or any data equally well. At these estimates they are all complex or have invalid variances."
     )
 
@@ -172,6 +174,11 @@ class _ParameterSpace:
             if self.is_admissible_and_stable(theta):
                 return theta
         return None
+
+    def differing_rows(self, theta: Floats, twins: Sequence[Floats]) -> list[str]:
+        values = self.layout.row_values
+        same = np.all([np.isclose(values(twin), values(theta), rtol=1e-6, atol=0) for twin in twins], axis=0)
+        return [row.name for row, is_same in zip(self.specification.rows, same, strict=True) if not is_same]
 
     def with_signs_of(self, theta: Floats, twin: Floats) -> Floats:
         """The twin, with each latent variable of open sign turned as at `theta`."""

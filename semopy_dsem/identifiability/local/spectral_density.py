@@ -111,11 +111,9 @@ def tangent_conditions(district: District, unknowns: Unknowns) -> list[Vector]:
     return [{key: value for key, value in zip(keys, row, strict=True) if value} for row in table]
 
 
-def spectral_probe(
-    district: District, value_of: Callable[[Expression], Element], one: Element, seed: str, bits: int
-) -> Element:
+def spectral_probe(district: District, value_of: Callable[[Expression], Element], one: Element, seed: str) -> Element:
     """`u' S(z) v` in any field, at a z, u and v given by the seed. ZeroDivisionError if I - C is singular."""
-    draws = Point(seed, bits)
+    draws = Point(seed)
     position, size = district.position, len(district.position)
     paths = [(position[row.left], position[row.right], row.lag, value_of(row.value)) for row in district.paths]
 

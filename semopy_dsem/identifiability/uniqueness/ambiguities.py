@@ -37,7 +37,7 @@ def find_ambiguity(
         return not resized and not patterns.reduce(negated)
 
     classes = 1
-    for core in fibre.twins[0]:
+    for core in fibre.twins:
         mirror_images = 1 + sum(twin.conjugates for twin in core if is_mirror_image(twin))
         classes *= (1 + sum(twin.conjugates for twin in core)) // mirror_images
     unsettled = fibre.unsettled

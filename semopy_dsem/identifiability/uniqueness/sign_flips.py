@@ -100,8 +100,8 @@ class Gauge:
         anchors = set(self.anchors.values())
         self.parameters = [*(name for name in block.parameters if name not in anchors), *self.weights]
 
-    def point(self, seed: str, bits: int) -> Point:
-        point = Point(seed, bits)
+    def point(self, seed: str) -> Point:
+        point = Point(seed)
         point.update(dict.fromkeys(self.weights, point.one))
         return point
 

@@ -1,16 +1,23 @@
-"""All parameter values of a block that are equivalent to a generic point: its twins."""
+"""Global identifiability: all parameter values of a block that have the law of a generic point, called its twins.
+
+They are the solutions of the block's moment equations, which are polynomial. Substitution shrinks the system and splits
+it into independent cores. Resultants or a Groebner basis then solve each core, and a solution counts only if its
+spectral density is the true one.
+
+Reference: Garcia-Puente, Spielvogel and Sullivant (2010), Identifying causal effects with computer algebra, UAI 26.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from ..algebra.back_substitution import Candidate, embed, extend, integers, small_subsystem
-from ..algebra.deadline import Deadline, OutOfTimeError
+from ..algebra.deadline import Deadline, OutOfTimeError, UndecidedError
 from ..algebra.echelon import Echelon
 from ..algebra.elimination import Reduction
-from ..algebra.finite_field import GROEBNER_BITS, Element, Point
+from ..algebra.finite_field import Element
 from ..algebra.polynomials import Polynomial, Unknowns, collect, degree, product, scaled, unknowns_in
 from ..algebra.roots import Roots, simple_roots, values_of_one_unknown
 from ..local.districts import District
@@ -28,43 +35,55 @@ _LARGEST_DETERMINANT = 2000
 
 
 class Fibre:
-    """`unsettled` holds the parameters that may take further values than those of `twins`.
+    """The solutions of one block. `unsettled` holds the parameters that may take further values than those of `twins`.
 
     Unidentifiable directions are cut by holding enough parameters at their true values, which changes no verdict.
-    `twins` has a list for each independent part of the equations, and again for the point that confirmed it.
+    `twins` has a list for each independent part of the equations. With `is_out_of_time`, more time may settle more.
     """
 
     def __init__(self, block: Block, analysis: RankAnalysis, flips: Sequence[SignFlip]) -> None:
         self.block, self._analysis = block, analysis
         self._gauge = Gauge(block, () if block.is_solved else flips)
-        self._point = self._gauge.point(analysis.point.seed, analysis.point.bits)
+        self._point = self._gauge.point(analysis.point.seed)
         key = {name: -i for i, name in enumerate(self._gauge.parameters)}
         directions = (self._gauge.direction(direction, self._point) for direction in block.null_space.values())
         held = Echelon({key[name]: slope for name, slope in direction.items()} for direction in directions).solved
         self._open = [name for name in self._gauge.parameters if key[name] not in held and not block.is_solved]
-        self._is_algebraic = True
-        self.twins: tuple[list[list[Twin]], list[list[Twin]]] = [], []
-        self._twins_of_settled = self.twins
+        self.twins: list[list[Twin]] = []
         self.is_reduced = False
+        self.is_out_of_time = bool(self._open)
 
     @property
     def unsettled(self) -> set[str]:
         return self._gauge.original_names(self._open)
 
     def reduce(self, deadline: Deadline) -> None:
-        """All that needs no Groebner basis, at the large prime. What it proves before the deadline is kept."""
-        with suppress(OutOfTimeError):
-            if self._open:
-                unknowns, reduction = self._system(self._point, self._analysis.searches, deadline)
-                self._is_algebraic = unknowns.is_algebraic
-                settled: Iterable[int] = ()
-                try:
-                    reduction.run(deadline)
-                    if self._is_algebraic and self._is_separable(reduction, self._analysis.searches, effort=0):
-                        settled = self._settle_by_resultants(reduction, deadline)
-                finally:
-                    self._open = [self._open[x] for x in reduction.undetermined(len(self._open), settled)]
+        """All that needs no Groebner basis. What it proves before the deadline is kept."""
+        try:
+            self._reduce(deadline)
             self.is_reduced = True
+        except OutOfTimeError:
+            pass
+        except UndecidedError:
+            self.is_out_of_time = False
+
+    def _reduce(self, deadline: Deadline) -> None:
+        if not self._open:
+            return
+        searches = self._analysis.searches
+        unknowns, reduction = self._system(searches, deadline)
+        settled: Iterable[int] = ()
+        try:
+            reduction.run(deadline)
+            if not unknowns.is_algebraic:
+                raise UndecidedError
+            if self._is_separable(reduction, searches, effort=0):
+                settled = self._settle_by_resultants(reduction, deadline)
+        finally:
+            self._settle(reduction, settled)
+
+    def _settle(self, reduction: Reduction, settled: Iterable[int]) -> None:
+        self._open = [self._open[x] for x in reduction.undetermined(len(self._open), settled)]
 
     def _is_separable(self, reduction: Reduction, searches: Mapping[District, InstrumentSearch], effort: int) -> bool:
         """Whether a twin of one core is a twin of the model, with the other cores left at the true point."""
@@ -79,32 +98,55 @@ class Fibre:
         for core in reduction.cores():
             is_small = len(set().union(*map(unknowns_in, core))) <= _TINY_CORE
             seed = core if is_small else small_subsystem(core, reduction.truth, _TINY_CORE)
-            partial = self._embedded(values_of_one_unknown(seed, self._point) if seed else (), self._point)
-            if not (candidates := extend(core, partial, deadline)):
+            partial = self._embedded(values_of_one_unknown(seed, self._point) if seed else ())
+            candidates = extend(core, partial, deadline)
+            if not candidates or (verified := self._verified(candidates, reduction)) is None:
                 return ()
-            twins.append(list(self._verified(candidates, reduction, self._point)))
-        self.twins = self._twins_of_settled = twins, []
+            twins.append(verified)
+        self.twins = twins
         return set().union(*map(unknowns_in, reduction.equations))
 
     def solve(self, deadline: Deadline) -> None:
-        """Groebner bases for the rest. Their prime is small, so two points must agree before anything is settled."""
-        if not self._is_algebraic:
-            return
-        first_open, first = self._solve_at("first", deadline.share(0.6))
-        earlier, confirming = self._twins_of_settled
-        if first:
-            self.twins = earlier + first, confirming
-        if len(first_open) < len(self._open):
-            second_open, second = self._solve_at("second", deadline)
-            self.twins = earlier + first, confirming + second
-            if first_open == second_open and _counts(first) == _counts(second):
-                self._open, self._twins_of_settled = first_open, self.twins
+        """Groebner bases for the rest."""
+        self.is_out_of_time = False
+        still_open = set(self._open)
+        known = {n: "" for district in self._gauge.districts for n in district.parameters if n not in still_open}
+        searches = search_instruments(self._gauge.districts, self._point, known)
+        try:
+            for effort in (1, 2):
+                reduction = self._system(searches, deadline, effort)[1]
+                reduction.run(deadline)
+                if self._is_separable(reduction, searches, effort) and self._solve_cores(reduction, deadline):
+                    break
+        except UndecidedError as error:
+            self.is_out_of_time = isinstance(error, OutOfTimeError)
+
+    def _solve_cores(self, reduction: Reduction, deadline: Deadline) -> bool:
+        """False if degenerate solutions make up a whole family in some core, which more equations may exclude."""
+        cores = sorted(reduction.cores(), key=len)
+        settled: set[int] = set()
+        has_family = False
+        unsettled = self.unsettled  # twins that move only these are about to be found again
+        self.twins = [core for core in self.twins if not all(unsettled.issuperset(twin.values) for twin in core)]
+        for done, core in enumerate(cores):
+            try:
+                candidates = self._candidates(core, reduction, deadline.share(1 / (len(cores) - done)))
+            except UndecidedError as error:
+                self.is_out_of_time |= isinstance(error, OutOfTimeError)
+                continue
+            if candidates is None:
+                has_family = True
+            elif (verified := self._verified(candidates, reduction)) is not None:
+                self.twins.append(verified)
+                settled.update(*map(unknowns_in, core))
+        self._settle(reduction, settled)
+        return not has_family
 
     def _system(
-        self, point: Point, searches: Mapping[District, InstrumentSearch], deadline: Deadline, effort: int = 0
+        self, searches: Mapping[District, InstrumentSearch], deadline: Deadline, effort: int = 0
     ) -> tuple[Unknowns, Reduction]:
         """Effort 1 excludes a singular I - C on short loops; effort 2 on all, and omits no equation."""
-        unknowns = Unknowns(point, self._open)
+        unknowns = Unknowns(self._point, self._open)
         equations: list[Polynomial] = []
         for district in self._gauge.districts:
             deadline.enforce()
@@ -115,44 +157,15 @@ class Fibre:
         loops = [(district, loop) for district in self._gauge.districts for loop in district.loops]
         nonzero = [_determinant(d, loop, unknowns) for d, loop in loops if effort >= 1 + (len(loop) > _SHORT_LOOP)]
         ties, denominators = unknowns.compound_equations()
-        reduction = Reduction(equations + ties, unknowns.truth, point)
+        reduction = Reduction(equations + ties, unknowns.truth, self._point)
         reduction.nonzero = nonzero + denominators if effort else []
         return unknowns, reduction
 
-    def _solve_at(self, name: str, deadline: Deadline) -> tuple[list[str], list[list[Twin]]]:
-        """The parameters left open, and the twins of each core that was solved."""
-        point = self._gauge.point(f"{self._point.seed} {name}", GROEBNER_BITS)
-        still_open = set(self._open)
-        known = {n: "" for district in self._gauge.districts for n in district.parameters if n not in still_open}
-        outcome: tuple[list[str], list[list[Twin]]] = self._open, []
-        # A division by zero at this small prime is a rare accident, and leaves the verdict open.
-        with suppress(OutOfTimeError, ZeroDivisionError):
-            searches = search_instruments(self._gauge.districts, point, known)
-            for effort in (1, 2):
-                reduction = self._system(point, searches, deadline, effort)[1]
-                reduction.run(deadline)
-                if not self._is_separable(reduction, searches, effort):
-                    continue
-                cores = sorted(reduction.cores(), key=len)
-                settled: list[int] = []
-                twins, has_spurious_family = [], False
-                for done, core in enumerate(cores):
-                    with suppress(OutOfTimeError):
-                        candidates = self._candidates(core, reduction, deadline.share(1 / (len(cores) - done)))
-                        has_spurious_family |= candidates is None
-                        if candidates is not None:
-                            twins.append(list(self._verified(candidates, reduction, point)))
-                            settled += set().union(*map(unknowns_in, core))
-                outcome = [self._open[x] for x in reduction.undetermined(len(self._open), settled)], twins
-                if not has_spurious_family:
-                    break
-        return outcome
-
     def _candidates(self, core: list[Polynomial], reduction: Reduction, deadline: Deadline) -> list[Candidate] | None:
         """Includes every twin and the true point. None if degenerate solutions make up a whole family."""
-        point, inside = reduction.point, set().union(*map(unknowns_in, core))
+        point, inside = self._point, set().union(*map(unknowns_in, core))
         if len(inside) > _LARGE_CORE and (seed := small_subsystem(core, reduction.truth, _LARGE_CORE)):
-            partial = self._embedded(simple_roots(seed, point, deadline) or (), point)
+            partial = self._embedded(simple_roots(seed, point, deadline) or ())
             if extended := extend(core, partial, deadline):
                 return extended
         inverses = range(len(reduction.truth), len(reduction.truth) + len(reduction.nonzero))
@@ -162,34 +175,32 @@ class Fibre:
             if degree(polynomial) and unknowns_in(polynomial) <= inside
         ]
         roots = simple_roots(core + inverted, point, deadline)
-        return None if roots is None else self._embedded(roots, point)
+        return None if roots is None else self._embedded(roots)
 
-    def _embedded(self, roots: Iterable[Roots], point: Point) -> list[Candidate]:
-        return [embed(root, point.prime, with_square_roots=bool(self._gauge.weights)) for root in roots]
+    def _embedded(self, roots: Iterable[Roots]) -> list[Candidate]:
+        return [embed(root, self._point.prime, with_square_roots=bool(self._gauge.weights)) for root in roots]
 
-    def _verified(self, candidates: Iterable[Candidate], reduction: Reduction, point: Point) -> Iterator[Twin]:
-        """Clearing denominators and omitting equations add solutions. Only those with the right spectrum are twins."""
-        has_truth = False
+    def _verified(self, candidates: Iterable[Candidate], reduction: Reduction) -> list[Twin] | None:
+        """Clearing denominators and omitting equations add solutions. Only those with the right spectrum are twins.
+
+        None if the true point is not among them, since then others may be missing too.
+        """
+        point, twins, has_truth = self._point, [], False
         for field, count, values in candidates:
             with suppress(ZeroDivisionError):
                 solved = zip(self._open, reduction.complete(values, field.one()), strict=False)
                 moved = {name: value for name, value in solved if value != field(int(point[name]))}
                 has_truth |= not moved
-                if moved and self._probe(moved, field, point) == self._probe({}, field, point):
+                if moved and self._probe(moved, field) == self._probe({}, field):
                     original = self._gauge.original_values(moved, point)
                     coefficients = {name: tuple(map(int, value.to_list())) for name, value in original.items()}
-                    yield Twin(point.seed, point.bits, tuple(integers(field.modulus())), count, coefficients)
-        if not has_truth:
-            raise OutOfTimeError
+                    twins.append(Twin(tuple(integers(field.modulus())), count, coefficients))
+        return twins if has_truth else None
 
-    def _probe(self, moved: Mapping[str, Element], field: Any, point: Point) -> list[Element]:
-        districts = self._gauge.districts
+    def _probe(self, moved: Mapping[str, Element], field: Any) -> list[Element]:
+        districts, point = self._gauge.districts, self._point
         value_of = point.evaluator_in(field, (name for district in districts for name in district.parameters), moved)
-        return [spectral_probe(district, value_of, field.one(), point.seed, point.bits) for district in districts]
-
-
-def _counts(twins: Iterable[Iterable[Twin]]) -> list[int]:
-    return [sum(twin.conjugates for twin in core) for core in twins]
+        return [spectral_probe(district, value_of, field.one(), point.seed) for district in districts]
 
 
 def _determinant(district: District, loop: Sequence[str], unknowns: Unknowns) -> Polynomial:

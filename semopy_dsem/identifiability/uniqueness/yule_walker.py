@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from ...syntax import Row
-from ..algebra.deadline import Deadline, OutOfTimeError
+from ..algebra.deadline import Deadline, TooLargeError
 from ..algebra.echelon import Echelon
 from ..algebra.finite_field import Element
 from ..algebra.polynomials import Polynomial, Term, Unknowns, collect, scaled, times
@@ -22,7 +22,7 @@ def yule_walker_equations(district: District, unknowns: Unknowns, deadline: Dead
     """Beside the parameters, every autocovariance that involves a latent variable is an unknown."""
     process = _process(district, unknowns)
     if len(process.state) > _LARGEST_STATE:
-        raise OutOfTimeError
+        raise TooLargeError
     moments = Autocovariances(process, unknowns.point, deadline)
     if moments.unit_roots.degree() > 0:
         # A unit root leaves no autocovariances, so use those of the differenced series.
