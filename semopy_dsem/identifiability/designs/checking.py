@@ -1,0 +1,176 @@
+"""The exact check of a study as it is designed: its waves, groups, levels and random effects."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import lru_cache
+from numbers import Real
+
+from ...syntax import Design, Row, Specification, add, explicit_model, multiply, names_in, negate, power, start_of
+from ...syntax import ONE
+from ..algebra.deadline import Deadline
+from ..algebra.echelon import Echelon
+from ..checking import check, describe_quantity
+from ..functions import Judge
+from ..verdicts import DEFAULT_TIMEOUT, Ambiguity, Confounding, Status, Verdict, Verdicts, worst
+from .horizon import WideVerdicts, check_study, enough_waves
+from .reasons import Reasons
+from .unrolling import Study, Window, copy_name
+from .verdicts import DesignVerdicts
+
+
+def check_design(
+    specification: Specification, design: Design, timeout: float = DEFAULT_TIMEOUT, seed: int = 0
+) -> Verdicts:
+    """The verdicts on `explicit_model(specification, design)`.
+
+    Rows that differ by wave need a number of waves. Without one, the fewest that identify the model are taken.
+    """
+    if not isinstance(timeout, Real) or not timeout >= 0:
+        return check(specification, timeout, seed)  # which refuses it
+    return _check_design(specification, design, timeout, seed)
+
+
+@lru_cache(maxsize=16)
+def _check_design(text: Specification, design: Design, timeout: float, seed: int) -> Verdicts:
+    if design.by_wave and design.waves is None:
+        design = design._replace(waves=minimum_waves(text, design) or _most_waves(text))
+    table = explicit_model(text, design)
+    is_long = design.waves is None or design.waves >= enough_waves(text)
+    if table.is_single_regime and (is_long or not (design.is_panel or design.has_days) or not text.max_lag):
+        return _check_series(text, timeout, seed)
+    findings = Findings(text, design, timeout, seed, table)
+    return findings.verdicts()
+
+
+@lru_cache(maxsize=16)
+def _check_series(text: Specification, timeout: float, seed: int) -> Verdicts:
+    return check(text, timeout, seed)
+
+
+def _most_waves(text: Specification) -> int:
+    """Rows that differ by wave can each add a restriction for as long as they are fewer than the moments."""
+    return max(enough_waves(text), 8)
+
+
+@lru_cache(maxsize=16)
+def minimum_waves(text: Specification, design: Design) -> int | None:
+    """The fewest waves with which no row is unidentifiable, if the design is otherwise kept. None if none suffice."""
+    for waves in range(1, _most_waves(text) + 1):
+        if waves > text.max_lag and not Findings(text, design._replace(is_panel=True, waves=waves)).lacking:
+            return waves
+    return None
+
+
+class Findings:
+    """The wide model's verdicts, read for the rows of the table. Without a timeout, only the rank is settled."""
+
+    def __init__(
+        self,
+        text: Specification,
+        design: Design,
+        timeout: float = 0.0,
+        seed: int = 0,
+        table: Specification | None = None,
+    ) -> None:
+        self.text, self.design = text, design
+        self.table = table or explicit_model(text, design)
+        self.wide = check_study(self._study(), Deadline(timeout), seed)
+        self._judge = Judge(self.wide.verdicts.evidence, self.wide.verdicts.sign_flips)
+        self.rows = [row for row in self.table.rows if not row.is_fixed]
+        self.statuses = {row.name: self._judge.expression(row.value) for row in self.rows}
+        self._inherited: dict[str, list[str]] = {}
+        self._judge_random_effects()
+
+    def _study(self) -> Study:
+        """First rows that the fit takes as given are judged as if it estimated their moments, which assumes no more."""
+        text, design, table = self.text, self.design, self.table
+        study = Study(text, design, table)
+        if not study.has_few_waves or start_of(text, design) != "conditional":
+            return study
+        if table.is_single_regime:
+            return study._replace(table=explicit_model(text, design._replace(initial="free")))
+        if not any(row.wave == 1 and row.left in table.start_variables for row in table.rows):
+            return study._replace(table=explicit_model(text, design._replace(segments=None)))
+        return study
+
+    def _judge_random_effects(self) -> None:
+        """Level 2 rows see an effect only as well as its value is known, or for a slope or covariance its differences."""
+        for effect in (row for row in self.rows if row.random and self.statuses[row.name] != "global"):
+            own = str(effect.value)
+            other = copy_name(own, 1)
+            contrast = multiply(own, power(other, -ONE)) if effect.is_variance else add(own, negate(other))
+            spread = self._judge.expression(contrast)
+            between = [row for row in self.rows if row.level == 2 and row.group in (None, effect.group)]
+            outcomes = {row.left for row in between if row.kind == "path" and row.right == effect.random}
+            for row in between:
+                if row.left in (effect.random, *outcomes) or (row.kind != "intercept" and row.right == effect.random):
+                    status = self.statuses[effect.name] if row.kind == "intercept" else spread
+                    if status != "global":
+                        self.statuses[row.name] = worst((self.statuses[row.name], status))
+                        self._inherited.setdefault(row.name, []).append(own)
+
+    def _rows_with(self, status: Status, parameters: Collection[str]) -> list[Row]:
+        shown = (row for row in self.rows if not row.is_implicit and self.statuses[row.name] == status)
+        return [
+            row
+            for row in shown
+            if any(name in parameters for name in (*names_in(row.value), *self._inherited.get(row.name, ())))
+        ]
+
+    def confounded(self) -> Iterator[tuple[list[Row], Confounding]]:
+        """The wide model's confoundings that reach a row which is shown, restricted to such rows."""
+        verdicts = self.wide.verdicts
+        for group in verdicts.confoundings:
+            if rows := self._rows_with("unidentifiable", set(group.parameters)):
+                own = {name for row in rows for name in names_in(row.value)}
+                key = {name: i for i, name in enumerate(group.parameters) if name in own}
+                directions = verdicts.analysis.null_space.values()
+                rank = len(Echelon({key[name]: d[name] for name in d if name in key} for d in directions))
+                hidden = [name for name in group.parameters if name not in own]
+                combinations = (one for one in group.identifiable_combinations if not any(n in one for n in hidden))
+                yield rows, Confounding(tuple(row.name for row in rows), tuple(key), rank, "", tuple(combinations))
+
+    @property
+    def lacking(self) -> int:
+        return sum(group.missing_restrictions for _, group in self.confounded())
+
+    def _ambiguities(self) -> Iterator[Ambiguity]:
+        wide = self.wide
+        for ambiguity in wide.verdicts.ambiguities:
+            if rows := self._rows_with("local", wide.parameters_of(ambiguity.rows)):
+                signs = tuple(map(wide.variables_of, ambiguity.signs))
+                yield ambiguity._replace(rows=tuple(row.name for row in rows), signs=signs)
+
+    def _derived(self) -> dict[str, Verdict]:
+        inherited = {
+            name: self.statuses[row.name] for row in self.rows if row.name in self._inherited for name in names_in(row.value)
+        }
+        derived = {}
+        for row in self.table.derived:
+            parts = names_in(row.expression)
+            status = worst([self._judge.expression(row.expression), *(inherited[n] for n in parts if n in inherited)])
+            derived[row.name] = describe_quantity(status, all(self._judge.expression(n) == "global" for n in parts))
+        return derived
+
+    def verdicts(self) -> DesignVerdicts:
+        wide, reasons = self.wide, Reasons(self.text, self.design, self.table)
+        confounded = list(self.confounded())
+        is_short = confounded and self.design.waves is not None and self.table.max_lag + bool(self.table.between)
+        fewest = minimum_waves(self.text, self.design._replace(waves=None)) if is_short else None
+        confoundings = tuple(group._replace(cause=reasons.cause(rows, fewest)) for rows, group in confounded)
+        ambiguities = tuple(self._ambiguities())
+        flips = (flip._replace(variables=wide.variables_of(flip.variables)) for flip in wide.verdicts.sign_flips)
+        return DesignVerdicts(
+            self.table,
+            reasons.verdicts(self.rows, self.statuses, confoundings, ambiguities),
+            self._derived(),
+            confoundings,
+            ambiguities,
+            tuple(flips),
+            wide.verdicts.evidence,
+            wide.verdicts.absorbed,
+            text=self.text,
+            design=self.design,
+            wide=wide,
+        )

@@ -1,0 +1,225 @@
+"""A quick proof that the unit means are as good as observed, after which the two levels can be checked apart.
+
+Instruments give each variable's regression on its past, `y[t] = P y[t-1] + (I - P) u + e[t]`: in differences with
+earlier levels as instruments (Arellano and Bond 1991), or in levels with earlier differences (Blundell and Bond 1998).
+Then `(I - P)^-1 (y[t] - P y[t-1])` is the unit mean plus noise, and its moments are candidates for those of `u`.
+
+Each candidate is a rational function of the data's moments. If it equals the true moment at a generic point, it does
+everywhere, and so the data determine that moment. No condition on the model is needed, and a wrong guess proves nothing.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeAlias
+
+from flint import nmod_mat
+
+from ..algebra.finite_field import Element, Point
+from .unrolling import WideUnit
+
+# A variable with its wave, or with its lag.
+_Timed: TypeAlias = tuple[str, int]
+# An observation, less another if there are two.
+_Contrast: TypeAlias = tuple[_Timed, ...]
+
+
+class _Regressors(NamedTuple):
+    columns: tuple[_Timed, ...]
+    noisy: frozenset[_Timed]  # indicators that stand in for latent causes
+
+
+def are_unit_means_determined(unit: WideUnit, point: Point) -> bool:
+    """Whether the data fix the means and covariances of the unit means, with each other and with all that is observed."""
+    try:
+        return _Proof(unit, point).succeeds()
+    except ZeroDivisionError:
+        return False
+
+
+class _Proof:
+    def __init__(self, unit: WideUnit, point: Point) -> None:
+        self.unit, self.point, self.table = unit, point, unit.study.table
+        self.last = unit.window.waves or 0
+        self.rows = unit.rows_of_wave(self.last)
+        # The level 2 variable that belongs to each variable: its unit mean, or the random intercept in its equation.
+        self.effects = {name: name for name in unit.centred}
+        between = self.table.between
+        latent = between.latent if between else ()
+        self.effects |= {row.left: row.right for row in self.rows if row.is_cross_level and row.right in latent}
+        self.varying = [name for name in self.table.observed if name not in self.table.sources]
+        self.cells = [(name, wave) for wave in range(1, self.last + 1) for name in self.varying]
+        self.place = {cell: i for i, cell in enumerate(self.cells)}
+        self._compute_moments()
+
+    def _compute_moments(self) -> None:
+        """Covariances are given the sources, and means are coefficients of the constant and of each source."""
+        unit, point = self.unit, self.point
+        index = {node: i for i, node in enumerate(unit.variable_of)}
+        effects = [unit.between(name) for name in self.effects.values()]
+        between = map(unit.between, self.table.between.variables if self.table.between else ())
+        person_level = [node for node in between if node not in unit.latent and node not in effects]
+        given = self._given(person_level)
+        size = len(index)
+        operator, omega = nmod_mat(size, size, point.prime) ** 0, nmod_mat(size, size, point.prime)
+        inputs = nmod_mat(size, 1 + len(given), point.prime)
+        for column, node in enumerate(given, 1):
+            inputs[index[node], column] = 1
+        for row in unit.rows:
+            left, value = index[row.left], point.of(row.value)
+            if row.kind == "intercept":
+                inputs[left, 0] = value
+            elif row.kind == "path":
+                operator[left, index[row.right]] -= value
+            elif row.left not in given:
+                omega[left, index[row.right]] = omega[index[row.right], left] = value
+        transfer = operator.inv()
+
+        def sums(terms: Sequence[Iterable[str]]) -> Any:
+            selection = nmod_mat(len(terms), size, point.prime)
+            for i, nodes in enumerate(terms):
+                for node in nodes:
+                    selection[i, index[node]] = 1
+            return selection * transfer
+
+        parts = [[unit.within(name, wave)] for name, wave in self.cells]
+        for nodes, (name, _) in zip(parts, self.cells, strict=True):
+            nodes += [unit.between(name)] if name in unit.centred else []
+        data, hidden = sums([*parts, *([node] for node in person_level)]), sums([[node] for node in effects])
+        self.covariance, self.means = data * omega * data.transpose(), data * inputs
+        self.with_data, self.hidden_means = data * omega * hidden.transpose(), hidden * inputs
+        self.among_effects = hidden * omega * hidden.transpose()
+
+    def _given(self, person_level: Sequence[str]) -> list[str]:
+        """The sources, and person-level causes of level 1 that depend on nothing else."""
+        unit = self.unit
+        causes = {unit.between(row.right) for row in self.rows if row.is_cross_level}.intersection(person_level)
+        given = causes | unit.sources
+        for row in unit.rows:
+            outside = {row.left, row.right} - given
+            is_tied = row.left in given if row.kind == "path" else row.kind == "covariance" and len(outside) == 1
+            if outside and is_tied and row.left != row.right:
+                return [] if unit.white_noise else sorted(unit.sources)
+        return sorted(given)
+
+    def succeeds(self) -> bool:
+        self.determined = {0, *_numbers(self.covariance), *_numbers(self.means)}
+        if self._is_complete({}):
+            return True
+        regressors = {name: self._regressors(name) for name in self.effects}
+        is_conditional = any(row.is_cross_level and row.wave for row in self.table.paths)
+        for in_differences in (is_conditional, not is_conditional):
+            slopes = self._slopes(regressors, in_differences)
+            if slopes is not None and self._is_complete(self._add_candidates(slopes)):
+                return True
+        return False
+
+    def _regressors(self, name: str) -> _Regressors:
+        """Of the reduced form, which stops at sources unless they covary with outcomes."""
+        table, sources = self.table, set(self.unit.study.text.sources)
+        paths = [row for row in self.rows if row.kind == "path" and not row.is_cross_level]
+        pairs = [{row.left, row.right} for row in self.rows if row.kind == "covariance"]
+        exogenous = sources.difference(*(pair for pair in pairs if not pair <= sources))
+        loadings = [row for row in paths if not row.lag and row.left in self.varying]
+        markers = {row.right: row.left for row in sorted(reversed(loadings), key=lambda row: row.is_fixed)}
+        columns: set[_Timed] = set()
+        noisy: set[_Timed] = set()
+        queue = [name]
+        for effect in queue:
+            for row in (row for row in paths if row.left == effect and row.right not in table.sources):
+                if not row.lag and row.right not in exogenous:
+                    queue += [row.right] if row.right not in queue else []
+                elif row.right not in table.latent:
+                    columns.add((row.right, row.lag))
+                elif row.right in markers:
+                    noisy.add((markers[row.right], row.lag))
+        return _Regressors(tuple(sorted(columns | noisy)), frozenset(noisy))
+
+    def _instruments(self, regressors: _Regressors, wave: int) -> list[_Timed]:
+        """What is unrelated to the disturbances of this wave's equation."""
+        earlier = [cell for cell in self.cells if cell[1] < wave]
+        current = [(name, wave) for name, lag in regressors.columns if not lag]
+        return [cell for cell in (*earlier, *current) if (cell[0], wave - cell[1]) not in regressors.noisy]
+
+    def _slopes(
+        self, regressors: dict[str, _Regressors], in_differences: bool
+    ) -> dict[str, dict[_Timed, Element]] | None:
+        """Each variable's coefficients in the last wave, or None if no values satisfy the instruments."""
+        moments = self.covariance.tolist()
+        waves = (self.last, self.last - 1) if in_differences else (self.last,)
+
+        def covariance(one: _Contrast, other: _Contrast) -> Element:
+            return sum(
+                (-1) ** (i + j) * moments[self.place[a]][self.place[b]]
+                for i, a in enumerate(one)
+                for j, b in enumerate(other)
+            )
+
+        sharing: defaultdict[_Regressors, list[str]] = defaultdict(list)
+        for name, own in regressors.items():
+            sharing[own].append(name)
+        slopes: dict[str, dict[_Timed, Element]] = {name: {} for name in regressors}
+        for own, names in sharing.items():
+            if not own.columns:
+                continue
+            if max(lag for _, lag in own.columns) >= waves[-1]:
+                return None
+            valid = self._instruments(own, waves[-1])
+            instruments: list[_Contrast] = [(cell,) for cell in valid]
+            if not in_differences:
+                instruments = [pair for pair in pairwise(sorted(valid)) if pair[0][0] == pair[1][0]]
+            terms = [*own.columns, *((name, 0) for name in names)]
+            contrasts = [tuple((name, wave - lag) for wave in waves) for name, lag in terms]
+            if not instruments:
+                return None
+            system = [[covariance(contrast, instrument) for contrast in contrasts] for instrument in instruments]
+            reduced, rank = nmod_mat(system, self.point.prime).rref()
+            for row in reduced.tolist()[:rank]:
+                pivot = next(j for j, value in enumerate(row) if value)
+                if pivot >= len(own.columns):
+                    return None
+                for name, slope in zip(names, row[len(own.columns) :], strict=True):
+                    slopes[name][own.columns[pivot]] = slope
+        return slopes
+
+    def _add_candidates(self, slopes: dict[str, dict[_Timed, Element]]) -> dict[_Timed, list[_Timed]]:
+        """Returns the observations whose covariances with the unit means follow from those of their regressors."""
+        prime, order = self.point.prime, {name: i for i, name in enumerate(self.effects)}
+        loadings = nmod_mat(len(order), len(order), prime) ** 0
+        for name, own in slopes.items():
+            for (cause, _), slope in own.items():
+                if cause in self.unit.centred:
+                    loadings[order[name], order[cause]] -= slope
+        unmixing = loadings.inv()
+        follows, proxies = {}, []
+        for wave in range(1 + max((lag for own in slopes.values() for _, lag in own), default=0), self.last + 1):
+            residuals = nmod_mat(len(order), self.covariance.nrows(), prime)
+            for name, own in slopes.items():
+                residuals[order[name], self.place[name, wave]] = 1
+                for (cause, lag), slope in own.items():
+                    residuals[order[name], self.place[cause, wave - lag]] -= slope
+            proxy = unmixing * residuals
+            proxies.append(proxy)
+            with_data = proxy * self.covariance
+            self.determined.update(_numbers(with_data), _numbers(proxy * self.means))
+            for other in proxies:
+                self.determined.update(_numbers(with_data * other.transpose()))
+            if proxy * self.with_data == self.among_effects:
+                follows |= {(name, wave): [(cause, wave - lag) for cause, lag in own] for name, own in slopes.items()}
+        return follows
+
+    def _is_complete(self, follows: dict[_Timed, list[_Timed]]) -> bool:
+        if not self.determined.issuperset([*_numbers(self.among_effects), *_numbers(self.hidden_means)]):
+            return False
+        rows = enumerate(self.with_data.tolist())
+        unknown = {i for i, row in rows if not self.determined.issuperset(map(int, row))}
+        needs = {self.place[cell]: {self.place[cause] for cause in causes} for cell, causes in follows.items()}
+        while solved := {i for i in unknown if i in needs and needs[i].isdisjoint(unknown)}:
+            unknown -= solved
+        return not unknown
+
+
+def _numbers(matrix: Any) -> Iterable[int]:
+    return map(int, matrix.entries())
