@@ -57,7 +57,7 @@ def _most_waves(text: Specification) -> int:
 def minimum_waves(text: Specification, design: Design) -> int | None:
     """The fewest waves with which no row is unidentifiable, if the design is otherwise kept. None if none suffice."""
     for waves in range(1, _most_waves(text) + 1):
-        if waves > text.max_lag and not Findings(text, design._replace(is_panel=True, waves=waves)).lacking:
+        if not Findings(text, design._replace(is_panel=True, waves=waves)).lacking:
             return waves
     return None
 
