@@ -105,23 +105,24 @@ class _Search:
             return
         order, is_observed = study.text.max_lag, not study.text.latent
         waves = min(self.last, order + 2 if is_observed else 2 * order + 2)
-        sees_unit_means = False
+        sees_unit_means = self._sees_unit_means(waves)
+        if not sees_unit_means and waves < self.last and self._sees_unit_means(waves + 1):
+            sees_unit_means, waves = True, waves + 1
         while True:
             window = Window(waves, copies=self.copies)
-            # A later wave with paths of its own may hide what the unit means do to it.
-            if not sees_unit_means or self.has_rows_in_every_wave:
-                sees_unit_means = self._sees_unit_means(window)
             is_settled = self.is_long or (is_observed and waves > order and study.table.between is not None)
             if sees_unit_means and study.is_stationary and is_settled and not self.has_rows_in_every_wave:
                 yield window._replace(waves=None)
             days = 2 if study.design.has_days and not sees_unit_means else 1
             yield window._replace(sees_unit_means=sees_unit_means, days=days)
             waves = self.last if self.has_rows_in_every_wave and waves > 2 * order + 3 else min(self.last, waves + 2)
+            sees_unit_means = sees_unit_means or self._sees_unit_means(waves)
 
-    def _sees_unit_means(self, window: Window) -> bool:
+    def _sees_unit_means(self, waves: int) -> bool:
+        """If the first waves show them, so do all: each later one follows from the state by a regression."""
         if self.study.table.between is None:
             return True
-        units = wide_units(self.study, window._replace(copies=1))
+        units = wide_units(self.study, Window(waves))
         return all(are_unit_means_determined(unit, Point(str(self.seed))) for unit in units)
 
     def _check(self, window: Window, deadline: Deadline) -> WideVerdicts:

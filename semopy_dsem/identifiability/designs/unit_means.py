@@ -11,7 +11,8 @@ everywhere, and so the data determine that moment. No condition on the model is 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
@@ -24,6 +25,8 @@ from .unrolling import WideUnit
 _Timed: TypeAlias = tuple[str, int]
 # An observation, less another if there are two.
 _Contrast: TypeAlias = tuple[_Timed, ...]
+# For each variable, its coefficient on each variable and lag.
+_Slopes: TypeAlias = dict[str, dict[_Timed, Element]]
 
 
 class _Regressors(NamedTuple):
@@ -108,12 +111,15 @@ class _Proof:
         self.determined = {0, *_numbers(self.covariance), *_numbers(self.means)}
         if self._is_complete({}):
             return True
-        regressors = {name: self._regressors(name) for name in self.effects}
-        is_conditional = any(row.is_cross_level and row.wave for row in self.table.paths)
-        for in_differences in (is_conditional, not is_conditional):
-            slopes = self._slopes(regressors, in_differences)
-            if slopes is not None and self._is_complete(self._add_candidates(slopes)):
-                return True
+        self.regressors = {name: self._regressors(name) for name in self.effects}
+        estimators = [self._in_differences, self._in_levels, self._in_quasi_differences]
+        if not any(row.is_cross_level and row.wave for row in self.table.paths):
+            estimators.insert(0, estimators.pop(1))
+        for estimator in estimators:
+            # A lag from before the first wave, or instruments that no slopes satisfy, end the attempt.
+            with suppress(KeyError, ZeroDivisionError):
+                if self._is_complete(self._add_candidates(estimator())):
+                    return True
         return False
 
     def _regressors(self, name: str) -> _Regressors:
@@ -143,65 +149,105 @@ class _Proof:
         current = [(name, wave) for name, lag in regressors.columns if not lag]
         return [cell for cell in (*earlier, *current) if (cell[0], wave - cell[1]) not in regressors.noisy]
 
-    def _slopes(
-        self, regressors: dict[str, _Regressors], in_differences: bool
-    ) -> dict[str, dict[_Timed, Element]] | None:
-        """Each variable's coefficients in the last wave, or None if no values satisfy the instruments."""
-        moments = self.covariance.tolist()
-        waves = (self.last, self.last - 1) if in_differences else (self.last,)
+    def _forms(self, contrasts: Sequence[_Contrast]) -> Any:
+        """A row of weights on the observations for each contrast."""
+        forms = nmod_mat(len(contrasts), self.covariance.nrows(), self.point.prime)
+        for i, contrast in enumerate(contrasts):
+            for cell, sign in zip(contrast, (1, -1), strict=False):
+                forms[i, self.place[cell]] = sign
+        return forms
 
-        def covariance(one: _Contrast, other: _Contrast) -> Element:
-            return sum(
-                (-1) ** (i + j) * moments[self.place[a]][self.place[b]]
-                for i, a in enumerate(one)
-                for j, b in enumerate(other)
-            )
-
-        sharing: defaultdict[_Regressors, list[str]] = defaultdict(list)
-        for name, own in regressors.items():
-            sharing[own].append(name)
-        slopes: dict[str, dict[_Timed, Element]] = {name: {} for name in regressors}
-        for own, names in sharing.items():
-            if not own.columns:
-                continue
-            if max(lag for _, lag in own.columns) >= waves[-1]:
-                return None
-            valid = self._instruments(own, waves[-1])
-            instruments: list[_Contrast] = [(cell,) for cell in valid]
-            if not in_differences:
-                instruments = [pair for pair in pairwise(sorted(valid)) if pair[0][0] == pair[1][0]]
-            terms = [*own.columns, *((name, 0) for name in names)]
-            contrasts = [tuple((name, wave - lag) for wave in waves) for name, lag in terms]
-            if not instruments:
-                return None
-            system = [[covariance(contrast, instrument) for contrast in contrasts] for instrument in instruments]
-            reduced, rank = nmod_mat(system, self.point.prime).rref()
-            for row in reduced.tolist()[:rank]:
-                pivot = next(j for j, value in enumerate(row) if value)
-                if pivot >= len(own.columns):
-                    return None
-                for name, slope in zip(names, row[len(own.columns) :], strict=True):
-                    slopes[name][own.columns[pivot]] = slope
+    def _instrumented(self, variables: Any, count: int, instruments: Any) -> list[list[Element]]:
+        """The slopes of each later one of these variables on the first `count`."""
+        reduced, rank = (instruments * self.covariance * variables.transpose()).rref()
+        slopes = [[self.point.zero] * count for _ in range(variables.nrows() - count)]
+        for row in reduced.tolist()[:rank]:
+            pivot = next(j for j, value in enumerate(row) if value)
+            if pivot >= count:
+                raise ZeroDivisionError
+            for own, slope in zip(slopes, row[count:], strict=True):
+                own[pivot] = slope
         return slopes
 
-    def _add_candidates(self, slopes: dict[str, dict[_Timed, Element]]) -> dict[_Timed, list[_Timed]]:
-        """Returns the observations whose covariances with the unit means follow from those of their regressors."""
-        prime, order = self.point.prime, {name: i for i, name in enumerate(self.effects)}
-        loadings = nmod_mat(len(order), len(order), prime) ** 0
+    def _last_slopes(self, waves: Sequence[int], contrasts_of: Callable[[list[_Timed]], list[_Contrast]]) -> _Slopes:
+        """From the last wave's equations, less those of the wave before if there are two."""
+        sharing: defaultdict[_Regressors, list[str]] = defaultdict(list)
+        for name, own in self.regressors.items():
+            sharing[own].append(name)
+        slopes: _Slopes = {}
+        for own, names in sharing.items():
+            terms = [*own.columns, *((name, 0) for name in names)]
+            variables = self._forms([tuple((name, wave - lag) for wave in waves) for name, lag in terms])
+            instruments = self._forms(contrasts_of(self._instruments(own, waves[-1])) if own.columns else [])
+            slopes |= _named(names, own.columns, self._instrumented(variables, len(own.columns), instruments))
+        return slopes
+
+    def _in_differences(self) -> dict[int, _Slopes]:
+        slopes = self._last_slopes((self.last, self.last - 1), _levels)
+        longest = max((lag for own in slopes.values() for _, lag in own), default=0)
+        return dict.fromkeys(range(longest + 1, self.last + 1), slopes)
+
+    def _in_levels(self) -> dict[int, _Slopes]:
+        return {self.last: self._last_slopes((self.last,), _changes)}
+
+    def _in_quasi_differences(self) -> dict[int, _Slopes]:
+        """For first-order paths that differ by wave, where the start depends on the unit means.
+
+        Each change, less what instruments attribute to the one before, is free of the unit means (Holtz-Eakin, Newey
+        and Rosen 1988). So it instruments the next wave's levels (Ahn and Schmidt 1995).
+        """
+        names, last = list(self.effects), self.last
+        current = sorted({name for own in self.regressors.values() for name, lag in own.columns if not lag})
+        regressors = _Regressors((*((name, 0) for name in current), *((name, 1) for name in names)), frozenset())
+        count, prime = len(regressors.columns), self.point.prime
+
+        def at(variables: Sequence[str], *waves: int) -> list[_Contrast]:
+            return [tuple((name, wave) for wave in waves) for name in variables]
+
+        def quasi_difference(wave: int) -> tuple[Any, list[list[Element]]]:
+            """Also the slopes on this wave's sources."""
+            causes = [*at(current, wave), *at(current, wave - 1), *at(names, wave - 1, wave - 2)]
+            changes = at(names, wave, wave - 1)
+            instruments = self._forms(_levels(self._instruments(regressors, wave - 1)))
+            slopes = self._instrumented(self._forms([*causes, *changes]), len(causes), instruments)
+            residuals = self._forms(changes) - nmod_mat(slopes, prime) * self._forms(causes)
+            return residuals, [own[: len(current)] for own in slopes]
+
+        on_sources = _named(names, regressors.columns[: len(current)], quasi_difference(last)[1])
+        variables = _stacked(self._forms(at(names, last - 1)), self._residuals(on_sources, last))
+        on_lags = self._instrumented(variables, len(names), quasi_difference(last - 1)[0])
+        newest = _named(names, regressors.columns[len(current) :], on_lags)
+        newest = {name: on_sources[name] | newest[name] for name in names}
+
+        proxy = self._proxy(newest, last)
+        deviations = [self._forms(at(names, wave)) - proxy for wave in (last - 2, last - 1)]
+        variables = _stacked(self._forms(at(current, last - 1)), *deviations)
+        instruments = self._forms(_levels(self._instruments(regressors, last - 1)))
+        earlier = _named(names, regressors.columns, self._instrumented(variables, count, instruments))
+        return {last - 1: earlier, last: newest}
+
+    def _residuals(self, slopes: _Slopes, wave: int) -> Any:
+        residuals = self._forms([((name, wave),) for name in self.effects])
+        for i, name in enumerate(self.effects):
+            for (cause, lag), slope in slopes[name].items():
+                residuals[i, self.place[cause, wave - lag]] -= slope
+        return residuals
+
+    def _proxy(self, slopes: _Slopes, wave: int) -> Any:
+        """The unit means plus this wave's noise, as weights on the observations."""
+        order = {name: i for i, name in enumerate(self.effects)}
+        loadings = nmod_mat(len(order), len(order), self.point.prime) ** 0
         for name, own in slopes.items():
             for (cause, _), slope in own.items():
                 if cause in self.unit.centred:
                     loadings[order[name], order[cause]] -= slope
-        unmixing = loadings.inv()
+        return loadings.solve(self._residuals(slopes, wave))
+
+    def _add_candidates(self, slopes_by_wave: dict[int, _Slopes]) -> dict[_Timed, list[_Timed]]:
+        """Returns the observations whose covariances with the unit means follow from those of their regressors."""
         follows, proxies = {}, []
-        for wave in range(1 + max((lag for own in slopes.values() for _, lag in own), default=0), self.last + 1):
-            residuals = nmod_mat(len(order), self.covariance.nrows(), prime)
-            for name, own in slopes.items():
-                residuals[order[name], self.place[name, wave]] = 1
-                for (cause, lag), slope in own.items():
-                    residuals[order[name], self.place[cause, wave - lag]] -= slope
-            proxy = unmixing * residuals
-            proxies.append(proxy)
+        for wave, slopes in slopes_by_wave.items():
+            proxies.append(proxy := self._proxy(slopes, wave))
             with_data = proxy * self.covariance
             self.determined.update(_numbers(with_data), _numbers(proxy * self.means))
             for other in proxies:
@@ -219,6 +265,22 @@ class _Proof:
         while solved := {i for i in unknown if i in needs and needs[i].isdisjoint(unknown)}:
             unknown -= solved
         return not unknown
+
+
+def _levels(cells: Sequence[_Timed]) -> list[_Contrast]:
+    return [(cell,) for cell in cells]
+
+
+def _changes(cells: Sequence[_Timed]) -> list[_Contrast]:
+    return [(one, other) for one, other in pairwise(sorted(cells)) if one[0] == other[0]]
+
+
+def _named(names: Sequence[str], columns: Sequence[_Timed], slopes: Sequence[Sequence[Element]]) -> _Slopes:
+    return {name: dict(zip(columns, own, strict=True)) for name, own in zip(names, slopes, strict=True)}
+
+
+def _stacked(*matrices: Any) -> Any:
+    return nmod_mat([row for matrix in matrices for row in matrix.tolist()], matrices[0].modulus())
 
 
 def _numbers(matrix: Any) -> Iterable[int]:

@@ -8,7 +8,7 @@ unless they are known to be as good as observed.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from random import Random
 from typing import NamedTuple
@@ -216,12 +216,15 @@ def wide_model(study: Study, units: Sequence[WideUnit]) -> Specification:
     latent = set().union(*(unit.latent for unit in units))
     sources = set().union(*(unit.sources for unit in units))
     used = dict.fromkeys(name for row in rows for name in names_in(row.value))
-    if window.waves == study.design.waves:
-        for node, row in _rows_without_effect(table, used):
-            variables.append(node)
+    plain = {row.value for row in rows}
+    is_whole = window.waves is not None and window.waves == study.design.waves
+    # A parameter that no wave has, or has only inside a sum, needs a row to be judged. Nothing reflects its variable.
+    for name in (parameter.name for parameter in table.parameters):
+        if name not in plain and (is_whole or name in used):
+            variables.append(node := f"{name} [alone]")
             latent.add(node)
-            rows.append(row)
-            used[str(row.value)] = None
+            rows.append(Row("intercept", node, "1", 0, name))
+            used[name] = None
     bounds = {parameter.name: parameter for parameter in table.parameters}
     return Specification(
         table.text,
@@ -234,11 +237,3 @@ def wide_model(study: Study, units: Sequence[WideUnit]) -> Specification:
         table.derived,
         tuple(rule for rule in table.inequalities if used.keys() >= set(names_in(rule.expression))),
     )
-
-
-def _rows_without_effect(table: Specification, used: dict[str, None]) -> Iterator[tuple[str, Row]]:
-    """A parameter that no wave has, such as a lag longer than the study, goes to a variable that nothing reflects."""
-    for parameter in table.parameters:
-        if parameter.name not in used:
-            node = f"{parameter.name} [in no wave]"
-            yield node, Row("intercept", node, "1", 0, parameter.name)
