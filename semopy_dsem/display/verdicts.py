@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..identifiability import BEST_TO_WORST, OPEN, Ambiguity, Confounding, Repair, TwinExample, Verdicts
-from ..phrases import listed
+from ..identifiability import BEST_TO_WORST, OPEN, Ambiguity, Confounding, Repair, TwinExample, Verdict, Verdicts
+from ..phrases import counted, listed
+from ..syntax import Row
 from .tables import html_table, html_text, text_table
 
 _WIDTH = 100
-_SHOWN_REPAIRS = 3
+_SHOWN_REPAIRS = 4
 _SHOWN_GROUPS = 10
 _SHOWN_NAMES = 30
+_SAME_REASON = "(same)"
 
 
 class Section(NamedTuple):
@@ -24,8 +26,17 @@ class Section(NamedTuple):
     rows: Sequence[Sequence[str]] = ()
 
 
+def shown_rows(verdicts: Verdicts) -> list[Row]:
+    return [row for row in verdicts.specification.rows if not row.is_fixed and not row.is_implicit]
+
+
+def describe_waves(waves: int, fewest: int | None) -> str:
+    needed = "No number of waves would identify it" if fewest is None else f"It needs at least {fewest}"
+    return f"The model is judged with {counted(waves, 'wave')}. {needed}."
+
+
 def headline(verdicts: Verdicts) -> str:
-    counts = Counter(verdict.status for verdict in verdicts.rows.values())
+    counts = Counter(verdicts.rows[row.name].status for row in shown_rows(verdicts))
     tally = ", ".join(f"{counts[status]} {status}" for status in reversed(BEST_TO_WORST) if counts[status])
     only_signs = all(ambiguity.only_signs for ambiguity in verdicts.ambiguities)
     finding = {
@@ -40,11 +51,10 @@ def headline(verdicts: Verdicts) -> str:
 
 
 def _confounding_section(group: Confounding) -> Section:
-    count = group.missing_restrictions
     paragraphs = [f"Confounded: {listed(group.rows, _SHOWN_NAMES)}.", f"Cause: {group.cause}."]
     if group.identifiable_combinations:
         paragraphs.append(f"Still identifiable: {', '.join(group.identifiable_combinations)}.")
-    return Section(f"Unidentifiable: {count} restriction{'s' * (count > 1)} lacking", paragraphs)
+    return Section(f"Unidentifiable: {counted(group.missing_restrictions, 'restriction')} lacking", paragraphs)
 
 
 def _ambiguity_section(ambiguity: Ambiguity, example: TwinExample | None) -> Section:
@@ -60,7 +70,7 @@ def _ambiguity_section(ambiguity: Ambiguity, example: TwinExample | None) -> Sec
             "No second solution that is real, stable and has valid variances was found; the count is of complex ones."
         )
         return Section(title, [*paragraphs, found])
-    paragraphs.append("These two sets are real and stable, have valid variances, and give the same autocovariances:")
+    paragraphs.append("These two sets are real, have valid variances, and give the same means and autocovariances:")
     rows = [(name, f"{one: .4f}", f"{other: .4f}") for name, (one, other) in example.items()]
     return Section(title, paragraphs, ("parameter", "one", "other"), rows)
 
@@ -89,25 +99,34 @@ def sections(
     verdicts: Verdicts, repairs: Sequence[Repair], examples: Mapping[Ambiguity, TwinExample | None]
 ) -> Iterator[Section]:
     yield from _problem_sections(verdicts, repairs)
-    if unsettled := [name for name, verdict in verdicts.rows.items() if verdict.status == "at_least_local"]:
+    if unsettled := [row.name for row in shown_rows(verdicts) if verdicts.rows[row.name].status == "at_least_local"]:
         yield Section("Open", [f"{listed(unsettled, _SHOWN_NAMES)}: {OPEN}. A larger timeout may settle it."])
     signs = [ambiguity for ambiguity in verdicts.ambiguities if ambiguity.only_signs]
     others = [ambiguity for ambiguity in verdicts.ambiguities if not ambiguity.only_signs]
     yield from (
         _ambiguity_section(ambiguity, examples.get(ambiguity)) for ambiguity in [*others, *signs][:_SHOWN_GROUPS]
     )
-    named = [
-        (row.name, row.label or "", *verdicts.rows[row.name]) for row in verdicts.specification.rows if not row.is_fixed
-    ]
-    named += [(f"{row.name} := {row.text}", "", *verdicts.derived[row.name]) for row in verdicts.specification.derived]
-    named.sort(key=lambda row: -BEST_TO_WORST.index(row[2]))
-    causes = {name: group.cause for group in verdicts.confoundings for name in group.rows}
-    table = [
-        (f"{name} ({label})" if label else name, status, causes.get(name, reason))
-        for name, label, status, reason in named
-    ]
-    if table:
+    if table := _parameter_table(verdicts):
         yield Section("Parameters", (), ("parameter", "status", "reason"), table)
+
+
+def _parameter_table(verdicts: Verdicts) -> list[tuple[str, str, str]]:
+    """Rows with the same verdict stand together, worst first, and only the first of them states its reason."""
+    explained = {name for group in verdicts.confoundings[:_SHOWN_GROUPS] for name in group.rows}
+    causes = {name: group.cause for group in verdicts.confoundings for name in group.rows}
+    sharing: defaultdict[Verdict, list[str]] = defaultdict(list)
+    for row in shown_rows(verdicts):
+        status, reason = verdicts.rows[row.name]
+        is_explained = row.name in explained or status == "at_least_local"
+        reason = "see above" if is_explained else causes.get(row.name, reason)
+        sharing[Verdict(status, reason)].append(f"{row.name} ({row.label})" if row.label else row.name)
+    for derived in verdicts.specification.derived:
+        sharing[verdicts.derived[derived.name]].append(f"{derived.name} := {derived.text}")
+    return [
+        (name, verdict.status, _SAME_REASON if place else verdict.reason)
+        for verdict in sorted(sharing, key=lambda verdict: -BEST_TO_WORST.index(verdict.status))
+        for place, name in enumerate(sharing[verdict])
+    ]
 
 
 def as_text(first_line: str, parts: Sequence[Section]) -> str:

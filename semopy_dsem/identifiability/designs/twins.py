@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
-from ...syntax import names_in
-from ...system import Floats
+from ...syntax import Row, Specification, names_in
+from ...system import Floats, Layout, System, VectorFunction, stationary_covariance, stationary_mean
 from .. import equivalents
 from ..equivalents import EquivalentSolutions
 from ..verdicts import Ambiguity, TwinExample, Verdicts
-from .stationary_start import StationaryMoment
+from .stationary_start import Moment, StationaryMoment, StationaryStart
 from .verdicts import DesignVerdicts
 
 
@@ -51,9 +53,33 @@ def _wide_values(verdicts: DesignVerdicts, known: dict[str, float]) -> dict[str,
         else:
             values[name] = 1.0 if name in variances else 0.0
     moments = [parameter.name for parameter in wide.parameters if isinstance(parameter.name, StationaryMoment)]
-    by_start = {start: start.real_moments(values) for start in {name.start for name in moments}}
+    by_start = {start: _stationary_moments(start, wide, values) for start in {name.start for name in moments}}
     values |= {name: by_start[name.start][name.moment] for name in moments}
     return {parameter.name: values[parameter.name] for parameter in wide.parameters}
+
+
+def _stationary_moments(start: StationaryStart, wide: Specification, values: dict[str, float]) -> dict[Moment, float]:
+    """A fit with a stationary start has stable estimates, so these exist."""
+    theta = np.array([values.get(parameter.name, 0.0) for parameter in wide.parameters])
+
+    def system(intercepts: Iterable[Row] = ()) -> System:
+        layout = Layout(replace(wide, variables=tuple(start.variables), rows=(*start.paths, *start.covariances)))
+        direct = np.zeros(len(start.variables))
+        for row in intercepts:
+            direct[start.variables.index(row.left)] += VectorFunction([row.value], wide)(theta)[0]
+        return layout.system(layout.row_values(theta))._replace(intercepts=direct)
+
+    covariance = stationary_covariance(system(), start.order + 1)
+    past = list(product(range(start.order + 1), start.variables))
+    moments: dict[Moment, float] = {
+        (now, name, lag): covariance[i, j]
+        for i, now in enumerate(start.variables)
+        for j, (lag, name) in enumerate(past)
+    }
+    for cause, rows in start.inputs.items():
+        means = zip(start.variables, stationary_mean(system(rows)), strict=True)
+        moments |= {(name, cause, None): mean for name, mean in means}
+    return moments
 
 
 def find_examples(verdicts: Verdicts, ambiguities: Sequence[Ambiguity]) -> list[TwinExample | None]:
