@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator
 from functools import lru_cache
 from numbers import Real
 
-from ...syntax import Design, Row, Specification, add, explicit_model, multiply, names_in, negate, power, start_of
-from ...syntax import ONE
+from ...syntax import ONE, Design, Row, Specification, add, explicit_model, multiply, names_in, negate, power, start_of
 from ..algebra.deadline import Deadline
 from ..algebra.echelon import Echelon
 from ..checking import check, describe_quantity
 from ..functions import Judge
 from ..verdicts import DEFAULT_TIMEOUT, Ambiguity, Confounding, Status, Verdict, Verdicts, worst
-from .horizon import WideVerdicts, check_study, enough_waves
+from .horizon import check_study, enough_waves
 from .reasons import Reasons
-from .unrolling import Study, Window, copy_name
+from .unrolling import Study, copy_name
 from .verdicts import DesignVerdicts
 
 
@@ -144,7 +143,10 @@ class Findings:
 
     def _derived(self) -> dict[str, Verdict]:
         inherited = {
-            name: self.statuses[row.name] for row in self.rows if row.name in self._inherited for name in names_in(row.value)
+            name: self.statuses[row.name]
+            for row in self.rows
+            if row.name in self._inherited
+            for name in names_in(row.value)
         }
         derived = {}
         for row in self.table.derived:

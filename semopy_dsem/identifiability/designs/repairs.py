@@ -191,7 +191,8 @@ class _Candidates:
 
     def _groups(self) -> Iterator[_Change]:
         for kind, assumption in _HELD_IN_GROUPS.items() if self._text.groups else ():
-            if kind not in self._text.group_equal:
+            is_of_factors = kind in ("loadings", "intercepts")
+            if kind not in self._text.group_equal and (self._text.latent or not is_of_factors):
                 action = f"hold the {kind} equal between groups"
                 yield _option("groups", action, assumption, "group_equal", (*self._text.group_equal, kind))
 
