@@ -94,7 +94,7 @@ class Findings:
         return study
 
     def _judge_random_effects(self) -> None:
-        """Level 2 rows see an effect only as well as its value is known, or for a slope or covariance its differences."""
+        """Level 2 rows see an effect only as well as its differences between units are known; means need its value."""
         for effect in (row for row in self.rows if row.random and self.statuses[row.name] != "global"):
             own = str(effect.value)
             other = copy_name(own, 1)
@@ -142,12 +142,8 @@ class Findings:
                 yield ambiguity._replace(rows=tuple(row.name for row in rows), signs=signs)
 
     def _derived(self) -> dict[str, Verdict]:
-        inherited = {
-            name: self.statuses[row.name]
-            for row in self.rows
-            if row.name in self._inherited
-            for name in names_in(row.value)
-        }
+        affected = (row for row in self.rows if row.name in self._inherited)
+        inherited = {name: self.statuses[row.name] for row in affected for name in names_in(row.value)}
         derived = {}
         for row in self.table.derived:
             parts = names_in(row.expression)
