@@ -16,7 +16,6 @@ _WIDTH = 100
 _SHOWN_REPAIRS = 4
 _SHOWN_GROUPS = 10
 _SHOWN_NAMES = 30
-_SAME_REASON = "(same)"
 
 
 class Section(NamedTuple):
@@ -70,7 +69,7 @@ def _ambiguity_section(ambiguity: Ambiguity, example: TwinExample | None) -> Sec
             "No second solution that is real, stable and has valid variances was found; the count is of complex ones."
         )
         return Section(title, [*paragraphs, found])
-    paragraphs.append("These two sets are real, have valid variances, and give the same means and autocovariances:")
+    paragraphs.append("These two sets are real, have valid variances, and give the same autocovariances and means:")
     rows = [(name, f"{one: .4f}", f"{other: .4f}") for name, (one, other) in example.items()]
     return Section(title, paragraphs, ("parameter", "one", "other"), rows)
 
@@ -123,7 +122,7 @@ def _parameter_table(verdicts: Verdicts) -> list[tuple[str, str, str]]:
     for derived in verdicts.specification.derived:
         sharing[verdicts.derived[derived.name]].append(f"{derived.name} := {derived.text}")
     return [
-        (name, verdict.status, _SAME_REASON if place else verdict.reason)
+        (name, verdict.status, "" if place else verdict.reason)
         for verdict in sorted(sharing, key=lambda verdict: -BEST_TO_WORST.index(verdict.status))
         for place, name in enumerate(sharing[verdict])
     ]

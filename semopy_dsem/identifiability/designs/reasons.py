@@ -45,9 +45,9 @@ class Reasons:
         return row.wave is not None and row.wave <= table.start_waves and row.left in table.start_variables
 
     def _as_written(self, row: Row) -> Row | None:
-        return (
-            None if self._is_start(row) or row.is_implicit else self._written.get((row.level, row.group, Cell.of(row)))
-        )
+        if self._is_start(row) or row.is_implicit:
+            return None
+        return self._written.get((row.level, row.group, Cell.of(row)))
 
     def _series_groups(self, rows: Sequence[Row]) -> Iterator[Group]:
         """The confoundings among these rows that an endless series has too."""

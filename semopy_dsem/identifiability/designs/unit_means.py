@@ -5,7 +5,7 @@ earlier levels as instruments (Arellano and Bond 1991), or in levels with earlie
 Then `(I - P)^-1 (y[t] - P y[t-1])` is the unit mean plus noise, and its moments are candidates for those of `u`.
 
 Each candidate is a rational function of the data's moments. If it equals the true moment at a generic point, it does
-everywhere, and so the data determine that moment. No condition on the model is needed, and a wrong guess proves nothing.
+everywhere, and so the data determine that moment. A wrong guess proves nothing, and so does no harm.
 """
 
 from __future__ import annotations
@@ -35,7 +35,7 @@ class _Regressors(NamedTuple):
 
 
 def are_unit_means_determined(unit: WideUnit, point: Point) -> bool:
-    """Whether the data fix the means and covariances of the unit means, with each other and with all that is observed."""
+    """Whether the data fix the moments of the unit means, with each other and with all that is observed."""
     try:
         return _Proof(unit, point).succeeds()
     except ZeroDivisionError:
@@ -129,7 +129,9 @@ class _Proof:
         pairs = [{row.left, row.right} for row in self.rows if row.kind == "covariance"]
         exogenous = sources.difference(*(pair for pair in pairs if not pair <= sources))
         loadings = [row for row in paths if not row.lag and row.left in self.varying]
-        markers = {row.right: row.left for row in sorted(reversed(loadings), key=lambda row: row.is_fixed)}
+        markers: dict[str, str] = {}
+        for row in sorted(loadings, key=lambda row: not row.is_fixed):
+            markers.setdefault(row.right, row.left)
         columns: set[_Timed] = set()
         noisy: set[_Timed] = set()
         queue = [name]
