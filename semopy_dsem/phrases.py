@@ -1,8 +1,19 @@
-"""Names in messages."""
+"""Names, lists and counts in messages, and text in LaTeX."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
+
+_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
+    "omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+)
+_LATEX_ESCAPES = str.maketrans(
+    {character: "\\" + character for character in "#$%&_{}"}
+    | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "`": r"\textasciigrave{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "~": r"$\sim$", "\u2212": "$-$"}
+    | {letter: f"$\\{name}$" for letter, name in zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK.split(), strict=True)}
+)
 
 
 def listed(
@@ -37,3 +48,8 @@ def suggestion(word: object, known: Iterable[str]) -> str:
     by_folded = {name.casefold(): name for name in known}
     nearest = get_close_matches(str(word).casefold()[:200], by_folded, n=1)
     return f" Did you mean '{by_folded[nearest[0]]}'?" if nearest else ""
+
+
+def escape_latex(text: str) -> str:
+    """Text that LaTeX prints as it stands. Scripts other than Latin and Greek need XeLaTeX or LuaLaTeX."""
+    return text.translate(_LATEX_ESCAPES)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..mason.comparison import NOT_ASSESSED, Comparison
-from ..mason.notation import counted, escape_latex
-from .tables import html_table, html_text, text_table
+from ..phrases import counted, escape_latex
+from .tables import html_table, html_text, latex_table, text_table
 
 _HEADER = ("parameter", "paper", "exact", "differs", "the paper's reason")
 
@@ -48,7 +48,5 @@ def as_html(title: str, rows: Sequence[Comparison]) -> str:
 
 
 def as_latex(title: str, rows: Sequence[Comparison]) -> str:
-    # The braces stop a name that starts with [ or * from being read as an argument of the line break before it.
-    header, *body = ("{}" + " & ".join(map(escape_latex, cells)) + r" \\" for cells in [_HEADER, *_cells(rows)])
-    table = [r"\begin{tabular}{llllp{0.35\linewidth}}", header, r"\hline", *body, r"\end{tabular}"]
-    return "\n\n".join([escape_latex(title), "\n".join(table), escape_latex(_conclusion(rows))])
+    table = latex_table(_HEADER, _cells(rows), wrapped=(4,))
+    return "\n\n".join([escape_latex(title), table, escape_latex(_conclusion(rows))])

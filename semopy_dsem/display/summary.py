@@ -1,71 +1,72 @@
-"""The summary of a fit, for a terminal and for a notebook."""
+"""The summary of a fit: its facts, estimates and warnings. And the estimates of several fits side by side."""
 
 from __future__ import annotations
 
 import math
-import textwrap
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
-from ..estimation import Fit, estimate_columns, row_names
-from .tables import html_table, html_text, text_table
+from .. import diagnostics, dynamics
+from ..estimation import Fit, estimates_and_errors, p_values, shown_rows, standardised_estimates
+from ..phrases import listed
+from ..syntax import Row, multiply, power
+from ..system import VectorFunction
+from .document import Paragraph, Part, Summary, Table
+from .number_styles import STARS_EXPLAINED, column_style, fixed, p_value_text, stars
 
 _STARTS = {
     "conditional": "conditional on the first rows",
     "stationary": "stationary",
     "zero": "zero: no deviation from the mean before the first row",
+    "free": "free means and covariances in the first waves",
 }
 _ERRORS = {
     "observed": "observed information",
     "expected": "expected information",
     "robust": "robust (sandwich)",
     "cluster": "clustered by unit",
+    "hac": "robust to autocorrelation (Newey-West)",
 }
+_KINDS = ("Loadings", "Paths", "Covariances", "Variances", "Intercepts")
+_LEVELS = {1: "within units", 2: "between units"}
+_DEFINED = "Defined parameters"
 
 
-class Summary(str):
-    """A text that a notebook shows as tables."""
-
-    _html: str
-
-    def __repr__(self) -> str:
-        return str(self)
-
-    def _repr_html_(self) -> str:
-        return self._html
-
-
-class _Table(NamedTuple):
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    numeric: range
+class _Estimate(NamedTuple):
+    order: tuple[int, ...]  # of its heading
+    heading: str
+    name: str  # without what the heading says
+    value: float
+    error: float
+    p: float
+    standardised: float
+    remark: str
+    is_fixed: bool
 
 
-def summarise(fit: Fit) -> Summary:
-    tables = [_Table("Maximum likelihood fit", (), list(_facts(fit)), range(0)), _estimates(fit)]
-    if effects := fit.unit_effects:
-        rows = [[name, *map(_number, row)] for name, row in zip(effects.variables, effects.covariance, strict=True)]
-        tables.append(_Table("Between-unit covariance", ("", *effects.variables), rows, range(1, len(rows) + 1)))
-    texts = [f"{table.title}\n{text_table(table.header, table.rows, table.numeric)}" for table in tables]
-    parts = [f"<h4>{table.title}</h4>{html_table(table.header, table.rows, table.numeric)}" for table in tables]
-    for warning in fit.warnings:
-        texts.append(textwrap.fill(f"Warning: {warning}", 100, subsequent_indent="  "))
-        parts.append(f"<p><strong>Warning:</strong> {html_text(warning)}</p>")
-    summary = Summary("\n\n".join(texts))
-    summary._html = f"<div>{''.join(parts)}</div>"
-    return summary
+def summarise(fit: Fit, level: float = 0.95, std_est: bool = False) -> Summary:
+    return Summary.of([fact_table(fit), *estimate_tables(fit, level, std_est), *remarks(fit)])
+
+
+def remarks(fit: Fit) -> list[Paragraph]:
+    return [Paragraph("Warning", warning) for warning in fit.warnings]
+
+
+def fact_table(fit: Fit) -> Table:
+    return Table("Maximum likelihood fit", (), list(_facts(fit)))
 
 
 def _facts(fit: Fit) -> Iterator[tuple[str, str]]:
     counts, series = fit.counts, fit.series
-    yield "Log-likelihood", f"{fit.loglik:.3f}"
+    yield "Log-likelihood", fixed(fit.loglik)
     yield "Free parameters", f"{fit.free_parameters:,}"
     others = ((counts.conditioned_on, "conditioned on"), (counts.unused, "not used"))
     usage = f"{counts.used:,} used of {counts.time_points:,}" + "".join(f", {n:,} {what}" for n, what in others if n)
-    yield "Time points" if fit.specification.max_lag else "Rows", usage
+    yield "Time points" if fit.written.max_lag else "Rows", usage
     if counts.missing_cells or series.absent_rows:
         absent = f"; {series.absent_rows:,} time points have no row" if series.absent_rows else ""
         handling = "integrated out" if fit.options.missing == "ml" else "in the rows used"
@@ -73,42 +74,213 @@ def _facts(fit: Fit) -> Iterator[tuple[str, str]]:
     if fit.options.missing == "drop":
         yield "Missing data", "only complete lag windows are used"
     if series.units is not None:
-        intercepts = "random" if fit.unit_effects else "pooled"
+        intercepts = "random" if fit.has_unit_means else "pooled"
         yield "Units", f"{counts.units:,} used of {len(series.units):,}, with {intercepts} intercepts"
     if series.segment_days is not None:
         yield "Days", f"{counts.segments:,} used of {len(series.segment_days):,}"
+    if effects := [row.random for row in fit.written.rows if row.random]:
+        yield "Random effects", listed(effects, 4)
+    if fit.table.groups:
+        assert series.row_group is not None
+        sizes = np.bincount(series.row_group[fit.rows], minlength=len(series.groups))
+        yield "Groups", listed(f"{label} ({size:,} rows)" for label, size in zip(series.groups, sizes, strict=True))
+    if fit.written.group_equal:
+        yield "Equal in all groups", listed(fit.written.group_equal, 8)
+    if fit.options.by_wave:
+        yield "Waves", f"{series.row_place.max() + 1:,}, each with its own {listed(fit.options.by_wave)}"
     if fit.initial in _STARTS:
         if series.step:
             yield "One lag", series.step
         yield "Start", _start(fit)
-    yield "Standard errors", _ERRORS["cluster" if fit.options.se == "robust" and fit.unit_effects else fit.options.se]
+    yield "Standard errors", _kind_of_errors(fit)
+
+
+def _kind_of_errors(fit: Fit) -> str:
+    if math.isinf(fit.degrees_of_freedom):
+        return _ERRORS[fit.se]
+    return f"{_ERRORS[fit.se]}, with t on {fit.degrees_of_freedom:,.0f} degrees of freedom"
 
 
 def _start(fit: Fit) -> str:
-    lagged = {row.right for row in fit.specification.paths if row.lag} - set(fit.diffuse)
+    lagged = {row.right for row in fit.written.paths if row.lag} - set(fit.diffuse)
     starts = [_STARTS[fit.initial]] if lagged else []
-    if fit.initial == "conditional" and not lagged.isdisjoint(fit.specification.latent):
+    if fit.initial == "conditional" and not fit.table.start_waves and not lagged.isdisjoint(fit.written.latent):
         starts.append("stationary for latent variables")
-    return "; ".join(starts + [f"diffuse for {', '.join(fit.diffuse)}"] * bool(fit.diffuse))
+    if fit.diffuse:
+        starts.append(f"diffuse for {', '.join(fit.diffuse)}")
+    return "; ".join(starts)
 
 
-def _estimates(fit: Fit) -> _Table:
-    specification, columns = fit.specification, estimate_columns(fit)
-    remarks = {row.name: "fixed" for row in specification.rows if row.is_fixed}
-    remarks |= dict.fromkeys(fit.unidentified, "not identified")
-    remarks |= dict.fromkeys(fit.normalised, "absorbed by the diffuse level, and taken as 0")
-    labels = {row.name: row.label for row in specification.rows if row.label}
+def estimate_tables(fit: Fit, level: float = 0.95, std_est: bool = False) -> Iterator[Part]:
+    yield _estimate_table(fit, level, std_est)
+    if correlations := _residual_correlations(fit, level):
+        header = ("", "Correlation", "Std. Err", *_limit_names(level))
+        yield Table("Residual correlations", header, correlations, range(1, 5))
+    if not fit.written.has_level_blocks and (between := dynamics.between_covariance(fit)) is not None:
+        number = column_style(between.to_numpy().ravel(), np.diagonal(between.to_numpy()) / 10)
+        rows = [[str(name), *map(number, row)] for name, *row in between.itertuples()]
+        yield Table("Between-unit covariance", ("", *between.columns), rows, range(1, len(rows) + 1))
+
+
+def _limit_names(level: float) -> tuple[str, str]:
+    return f"{50 - 50 * level:.4g}%", f"{50 + 50 * level:.4g}%"
+
+
+def _kind(row: Row) -> str:
+    if row.kind == "path":
+        return "Loadings" if row.is_loading else "Paths"
+    if row.kind == "covariance":
+        return "Variances" if row.is_variance else "Covariances"
+    return "Intercepts"
+
+
+def _estimates(fit: Fit, std_est: bool, name_levels: bool) -> list[_Estimate]:
+    """By group, level and kind, with the `:=` rows last."""
+    rows, derived = shown_rows(fit), fit.table.derived
+    values, errors = estimates_and_errors(fit)
+    with np.errstate(all="ignore"):
+        ps = p_values(values / errors, fit.degrees_of_freedom)
+    standardised = standardised_estimates(fit, values) if std_est else values
+    numbers = np.column_stack([values, errors, ps, standardised]).tolist()
+    notes = dict.fromkeys(fit.unidentified, "not identified")
+    notes |= dict.fromkeys(fit.normalised, "absorbed by the diffuse level, and taken as 0")
+    group_order: dict[str | None, int] = {label: place for place, label in enumerate(fit.table.groups)}
+    estimates = []
+    for row, (value, error, p, scaled) in zip(rows, numbers, strict=False):
+        kind = _kind(row)
+        heading = f"{kind} {_LEVELS[row.level]}" if name_levels else kind
+        heading += "" if row.group is None else f", group {row.group}"
+        note = notes.get(row.name, "fixed" if row.is_fixed else "average over units" if row.random else "")
+        remark = ", ".join(filter(None, (row.label, note)))
+        order = (0, group_order.get(row.group, -1), row.level, _KINDS.index(kind))
+        name = row._replace(level=1, group=None).name
+        estimates.append(_Estimate(order, heading, name, value, error, p, scaled, remark, row.is_fixed))
+    for one, (value, error, p, scaled) in zip(derived, numbers[len(rows) :], strict=True):
+        name = f"{one.name} := {one.text}"
+        estimates.append(_Estimate((1,), _DEFINED, name, value, error, p, scaled, notes.get(one.name, ""), False))
+    return sorted(estimates, key=lambda estimate: estimate.order)
+
+
+def _has_level_two(fit: Fit) -> bool:
+    return any(row.level == 2 for row in shown_rows(fit))
+
+
+def _precisions(estimates: Iterable[_Estimate]) -> list[float]:
+    """A fixed value needs one digit, and an estimate two of its standard error."""
+    return [10 * estimate.value if estimate.is_fixed else estimate.error for estimate in estimates]
+
+
+def _with_headings(rows: Iterable[tuple[str, Sequence[str]]]) -> list[Sequence[str]]:
+    by_heading: defaultdict[str, list[Sequence[str]]] = defaultdict(list)
+    for heading, cells in rows:
+        by_heading[heading].append(cells)
+    return [line for heading, lines in by_heading.items() for line in ([heading], *lines)]
+
+
+def _estimate_table(fit: Fit, level: float, std_est: bool) -> Table:
+    estimates, multiple = _estimates(fit, std_est, _has_level_two(fit)), fit.critical_value(level)
+    number = column_style((estimate.value for estimate in estimates), _precisions(estimates))
+    statistic = "z-value" if math.isinf(fit.degrees_of_freedom) else "t-value"
+    header = [
+        "",
+        "Estimate",
+        "Std. Err",
+        statistic,
+        "p-value",
+        *_limit_names(level),
+        *(["Est. Std"] if std_est else []),
+    ]
     rows = []
-    for name, (left, op, right, estimate, error, z, p) in zip(
-        row_names(fit), zip(*columns.values(), strict=True), strict=True
-    ):
-        tests = ["", ""] if math.isnan(z) else [f"{z:.2f}", "<0.001" if p < 0.001 else f"{p:.3f}"]
-        remark = ", ".join(filter(None, (labels.get(name), remarks.get(name))))
-        rows.append([f"{left} {op} {right}", _number(estimate), _number(error), *tests, remark])
-    return _Table("Estimates", ("", "Estimate", "Std. Err", "z-value", "p-value", ""), rows, range(1, 5))
+    for one in estimates:
+        limits = (one.value - multiple * one.error, one.value + multiple * one.error)
+        tests = (fixed(one.value / one.error, 2), p_value_text(one.p))
+        cells = [one.name, number(one.value), number(one.error), *tests, *map(number, limits)]
+        if std_est:
+            cells.append(fixed(one.standardised))
+        rows.append((one.heading, [*cells, one.remark]))
+    return Table("Estimates", (*header, ""), _with_headings(rows), range(1, len(header)))
 
 
-def _number(value: float) -> str:
-    if np.isnan(value):
-        return ""
-    return f"{value:.4f}" if not value or 0.01 <= abs(value) < 1e6 else f"{value:.3e}"
+def _residual_correlations(fit: Fit, level: float) -> list[Sequence[str]]:
+    """Each covariance over its two standard deviations, with delta-method limits on Fisher's z scale."""
+    variances = {(row.level, row.group, row.wave, row.left): row for row in fit.table.rows if row.is_variance}
+    waves = sorted({row.wave for row in variances.values() if row.wave})
+    pairs, correlations = [], []
+    for row in shown_rows(fit):
+        if row.kind != "covariance" or row.is_variance or row.is_zero:
+            continue
+        is_constant = all((row.level, row.group, None, side) in variances for side in (row.left, row.right))
+        for wave in [row.wave] if row.wave or is_constant else waves[fit.table.start_waves :]:
+            one, other = (
+                variances.get((row.level, row.group, wave, side)) or variances.get((row.level, row.group, None, side))
+                for side in (row.left, row.right)
+            )
+            if one and other and {row.name, one.name, other.name}.isdisjoint(fit.unidentified):
+                pairs.append(row._replace(wave=wave))
+                correlations.append(multiply(row.value, power(multiply(one.value, other.value), Fraction(-1, 2))))
+    if not pairs:
+        return []
+    function = VectorFunction(correlations, fit.table)
+    with np.errstate(all="ignore"):
+        values, jacobian = function(fit.theta), function.jacobian(fit.theta)
+        errors = np.sqrt(np.einsum("ij,ij->i", jacobian @ fit.covariance, jacobian))
+        errors[~(errors > 0) | (np.abs(values) > 1 - 1e-6)] = np.nan
+        margins = fit.critical_value(level) * errors / (1 - values**2)
+        table = np.column_stack([values, errors, *np.tanh(np.arctanh(values) + np.array([-margins, margins]))])
+    return [
+        [row.name, *map(fixed, cells)]
+        for row, cells in zip(pairs, table.tolist(), strict=True)
+        if math.isfinite(cells[0])
+    ]
+
+
+def side_by_side(fits: Mapping[str, Fit], std_est: bool = False) -> Summary:
+    """A column of estimates for each fit, with their standard errors or else standardised."""
+    name_levels = any(map(_has_level_two, fits.values()))
+    columns = [{(one.heading, one.name): one for one in _estimates(fit, std_est, name_levels)} for fit in fits.values()]
+    everything = sorted((one for column in columns for one in column.values()), key=lambda one: one.order)
+    number = column_style((one.value for one in everything), _precisions(everything))
+
+    def cells(one: _Estimate | None) -> tuple[str, str]:
+        if one is None:
+            return "", ""
+        if math.isnan(one.value):
+            return "", one.remark or "undefined"
+        if std_est:
+            return fixed(one.standardised), stars(one.p)
+        return number(one.value), "fixed" if one.is_fixed else f"({number(one.error)}){stars(one.p)}".removeprefix("()")
+
+    keys = dict.fromkeys((one.heading, one.name) for one in everything)
+    rows = [(key[0], [key[1], *(cell for column in columns for cell in cells(column.get(key)))]) for key in keys]
+    figures = [_figures(fit) for fit in fits.values()]
+    for name in figures[0]:
+        if any(own[name] for own in figures):
+            rows.append(("Fit", [name, *(cell for own in figures for cell in (own[name], ""))]))
+    header = ["", *(cell for name in fits for cell in (name, ""))]
+    table = Table(
+        "Standardised estimates" if std_est else "Estimates", header, _with_headings(rows), range(1, len(header), 2)
+    )
+    warnings = (Paragraph("Warning", f"{name}: {text}") for name, fit in fits.items() for text in fit.warnings)
+    return Summary.of([table, Paragraph("", _footnote(fits, std_est)), *warnings])
+
+
+def _figures(fit: Fit) -> dict[str, str]:
+    return {
+        "Observations": f"{fit.nobs:,}",
+        "Units": "" if fit.series.units is None else f"{fit.counts.units:,}",
+        "Free parameters": f"{fit.free_parameters:,}",
+        "Log-likelihood": fixed(fit.loglik, 1),
+        "AIC": fixed(diagnostics.aic(fit.loglik, fit.free_parameters), 1),
+        "BIC": fixed(diagnostics.bic(fit.loglik, fit.free_parameters, fit.nobs), 1),
+    }
+
+
+def _footnote(fits: Mapping[str, Fit], std_est: bool) -> str:
+    kinds: defaultdict[str, list[str]] = defaultdict(list)
+    for name, fit in fits.items():
+        kinds[_ERRORS[fit.se]].append(name)
+    errors = "; ".join(kind if len(kinds) == 1 else f"{kind} for {listed(names)}" for kind, names in kinds.items())
+    sentences = [f"Standard errors{'' if std_est else ', in brackets'}: {errors}.", f"{STARS_EXPLAINED}."]
+    if len({(fit.nobs, fit.initial, frozenset(fit.outcomes)) for fit in fits.values()}) > 1:
+        sentences.append("The fits differ in their rows, start or outcomes, so their likelihoods cannot be compared.")
+    return " ".join(sentences)

@@ -1,0 +1,36 @@
+"""One style of number for a whole column."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+
+_LEAST_DECIMALS = 3
+_MOST_DIGITS = 12
+STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"))
+STARS_EXPLAINED = "* p < .05, ** p < .01, *** p < .001"
+
+
+def column_style(values: Iterable[float], precisions: Iterable[float]) -> Callable[[float], str]:
+    """A function that writes each value with the same decimals, enough for two digits of the smallest precision.
+
+    Where sizes differ too much for that, it writes every value with an exponent. NaN is blank.
+    """
+    largest = max((abs(value) for value in values if math.isfinite(value)), default=0.0)
+    finest = min((abs(value) for value in precisions if value and math.isfinite(value)), default=0.1)
+    decimals = max(1 - math.floor(math.log10(finest)), _LEAST_DECIMALS if finest < 10 else 0)
+    digits = math.floor(math.log10(max(largest, 1.0))) + 1 + decimals
+    style = f"z.{decimals}f" if digits <= _MOST_DIGITS else "z.3e"
+    return lambda value: "" if math.isnan(value) else format(value, style)
+
+
+def fixed(value: float, decimals: int = 3) -> str:
+    return "" if math.isnan(value) else f"{value:z.{decimals}f}"
+
+
+def p_value_text(p: float) -> str:
+    return "<0.001" if p < 0.001 else fixed(p)
+
+
+def stars(p: float) -> str:
+    return next((marks for level, marks in STARS if p < level), "")
