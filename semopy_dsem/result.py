@@ -15,12 +15,24 @@ from . import diagnostics, dynamics
 from .diagnostics import ChiSquareTest, FitStatistics, LagOrders
 from .display.page import frame_table, page, picture, preformatted
 from .display.summary import Summary, summarise
-from .dynamics import Decomposition, Estimated, Forecast, Intervals, Names, ReducedForm, Responses, Smoothed
+from .dynamics import (
+    Decomposition,
+    Estimated,
+    Forecast,
+    Impulses,
+    Intervals,
+    Names,
+    Networks,
+    ReducedForm,
+    Responses,
+    Smoothed,
+    Where,
+)
 from .errors import OptionError
-from .estimation import Fit, estimate_columns, estimates_and_errors, row_function, row_names, standardised_estimates
+from .estimation import Fit, estimate_columns, estimates_and_errors, row_function, row_names
 from .files import write_atomically
 from .interop import Drawable
-from .options import FitOptions, normal_multiple
+from .options import FitOptions, normal_multiple, require_flag
 from .report import Report
 from .syntax import Specification, read_model
 
@@ -62,7 +74,7 @@ class Result:
     @property
     def specification(self) -> Specification:
         """The parameter table of the text, with every default added."""
-        return self._fit.specification
+        return self._fit.written
 
     @property
     def report(self) -> Report:
@@ -116,23 +128,28 @@ class Result:
         """
         return summarise(self._fit)
 
-    def inspect(self, std_est: bool = False) -> pd.DataFrame:
+    def inspect(self, std_est: bool = False, *, implicit: bool = False) -> pd.DataFrame:
         """The estimates, in semopy's layout.
 
         Parameters
         ----------
         std_est : bool
-            Whether to add the column `Est. Std`, standardised within each row's own level, group and wave.
+            Whether to add the column `Est. Std`, standardised within each row's own level, group and wave. With
+            `rv`, level 1 rows are standardised within each unit and then averaged.
+        implicit : bool
+            Whether to add the rows that the fit supplied: unit means, first waves and the equations of sources.
 
         Returns
         -------
         DataFrame
             One row for each parameter, fixed ones included, and for each `:=` name. What is not identified is NaN.
         """
-        columns = estimate_columns(self._fit)
+        require_flag("implicit", implicit)
+        columns = estimate_columns(self._fit, implicit)
         table = pd.DataFrame(columns, copy=False)
         if std_est:
-            table.insert(4, "Est. Std", standardised_estimates(self._fit, columns["Estimate"]))
+            standardised = dynamics.standardised_estimates(self._fit, columns["Estimate"], implicit)
+            table.insert(list(columns).index("Estimate") + 1, "Est. Std", standardised)
         return table
 
     @property
@@ -172,7 +189,7 @@ class Result:
             The columns `lower` and `upper`, by row name.
         """
         estimates, errors = estimates_and_errors(self._fit)
-        margins = normal_multiple(level) * errors
+        margins = self._fit.critical_value(level) * errors
         return pd.DataFrame({"lower": estimates - margins, "upper": estimates + margins}, row_names(self._fit))
 
     def equivalent_solutions(self) -> list[pd.DataFrame]:
@@ -193,8 +210,50 @@ class Result:
         """The covariance of the units' means, or None without random intercepts."""
         return dynamics.between_covariance(self._fit)
 
+    @property
+    def unstable_share(self) -> float | None:
+        """The share of units whose own dynamics are unstable, or None without random slopes."""
+        return dynamics.unstable_share(self._fit)
+
+    def means(self, *, group: Hashable = None, wave: int | None = None) -> pd.Series[float]:
+        """The mean that the model implies for each observed variable. The intercept of an autoregression is not one.
+
+        Parameters
+        ----------
+        group, wave
+            As in `impulse_responses`.
+
+        Returns
+        -------
+        Series
+            By variable. In a single series, one that unstable dynamics reach has NaN.
+        """
+        return dynamics.means(self._fit, group, wave)
+
+    def intraclass_correlations(self, *, group: Hashable = None) -> pd.Series[float]:
+        """The share of each observed variable's variance that lies between units.
+
+        Parameters
+        ----------
+        group : str, optional
+            By default every group, under an outer index level.
+
+        Returns
+        -------
+        Series
+            By variable.
+
+        Raises
+        ------
+        OptionError
+            If the fit has no random intercepts.
+        """
+        return dynamics.level_table(self._fit, group)["icc"]
+
     def unit_effects(self) -> Smoothed:
-        """What the data say about each unit: how far its means lie from the common ones, and its `rv` effects.
+        """What the data say about each unit's means, and about its slopes, log variances and level 2 factors.
+
+        Where the text has neither `level:` nor `rv`, the means are differences from the common ones.
 
         Returns
         -------
@@ -244,18 +303,28 @@ class Result:
 
     # Responses and effects
 
-    def roots(self) -> pd.DataFrame:
+    def roots(self, *, group: Hashable = None, wave: int | None = None, unit: Hashable = None) -> pd.DataFrame:
         """The eigenvalues of the companion matrix. statsmodels' `roots` are their reciprocals.
+
+        Parameters
+        ----------
+        group, wave, unit
+            As in `impulse_responses`.
 
         Returns
         -------
         DataFrame
             `real`, `imag`, `modulus`, `period` and the `variables` of the feedback group, largest first.
         """
-        return dynamics.root_table(self._fit)
+        return dynamics.root_table(self._fit, Where(False, group, wave, unit))
 
-    def is_stable(self) -> bool:
+    def is_stable(self, *, group: Hashable = None, wave: int | None = None, unit: Hashable = None) -> bool:
         """Whether the effect of an impulse dies out.
+
+        Parameters
+        ----------
+        group, wave, unit
+            As in `impulse_responses`.
 
         Returns
         -------
@@ -267,7 +336,7 @@ class Result:
         UnidentifiedError
             If the answer depends on roots that are not identified.
         """
-        return dynamics.is_stable(self._fit)
+        return dynamics.is_stable(self._fit, Where(False, group, wave, unit))
 
     def impulse_responses(
         self,
@@ -278,6 +347,10 @@ class Result:
         impulse: str = "unit",
         order: Names = None,
         cumulative: bool = False,
+        between: bool = False,
+        group: Hashable = None,
+        wave: int | None = None,
+        unit: Hashable = None,
         intervals: str | None = "delta",
         level: float = 0.95,
         draws: int = 1000,
@@ -300,6 +373,14 @@ class Result:
             The Cholesky order of disturbances that covary.
         cumulative : bool
             Whether to sum the responses up to each lag.
+        between : bool
+            Whether to follow the equations of level 2, in place of those within units.
+        group : str, optional
+            By default every group, under an outer index level.
+        wave : int, optional
+            The wave that responds, to impulses in the waves before it. By default every wave if the rows differ.
+        unit : optional
+            The unit whose own `rv` effects to use, by default the average one.
         intervals : {"delta", "bootstrap", None}
             The delta method follows the fit's standard errors. The bootstrap refits the model to each draw.
         level : float
@@ -330,8 +411,9 @@ class Result:
         --------
         >>> result.impulse_responses(8, impulse="sd").estimate["x", "y"]
         """
-        method = Intervals(intervals, level, draws, seed, n_jobs, progress)
-        return dynamics.impulse_responses(self._fit, steps, cause, effect, impulse, order, cumulative, method)
+        where, method = Where(between, group, wave, unit), Intervals(intervals, level, draws, seed, n_jobs, progress)
+        asked = Impulses(cause, effect, impulse, order, cumulative)
+        return dynamics.impulse_responses(self._fit, steps, asked, where, method)
 
     def effects(
         self,
@@ -340,6 +422,10 @@ class Result:
         cause: Names = None,
         effect: Names = None,
         cumulative: bool = False,
+        between: bool = False,
+        group: Hashable = None,
+        wave: int | None = None,
+        unit: Hashable = None,
         intervals: str | None = "delta",
         level: float = 0.95,
         draws: int = 1000,
@@ -355,7 +441,7 @@ class Result:
             The last lag, by default the model's longest.
         cause, effect, cumulative
             As in `impulse_responses`.
-        intervals, level, draws, seed, n_jobs, progress
+        between, group, wave, unit, intervals, level, draws, seed, n_jobs, progress
             As in `impulse_responses`.
 
         Returns
@@ -368,14 +454,18 @@ class Result:
         OptionError, LimitError
             As in `impulse_responses`.
         """
-        method = Intervals(intervals, level, draws, seed, n_jobs, progress)
-        return dynamics.effects_by_lag(self._fit, steps, cause, effect, cumulative, method)
+        where, method = Where(between, group, wave, unit), Intervals(intervals, level, draws, seed, n_jobs, progress)
+        return dynamics.effects_by_lag(self._fit, steps, cause, effect, cumulative, where, method)
 
     def long_run_effects(
         self,
         *,
         cause: Names = None,
         effect: Names = None,
+        between: bool = False,
+        group: Hashable = None,
+        wave: int | None = None,
+        unit: Hashable = None,
         intervals: str | None = "fieller",
         level: float = 0.95,
         draws: int = 1000,
@@ -387,7 +477,7 @@ class Result:
 
         Parameters
         ----------
-        cause, effect
+        cause, effect, between, group, wave, unit
             As in `impulse_responses`.
         intervals : {"fieller", "delta", "bootstrap", None}
             A long-run effect is a ratio. Fieller's interval and the bias-corrected bootstrap allow for that, and are
@@ -405,8 +495,8 @@ class Result:
         OptionError, LimitError
             As in `impulse_responses`.
         """
-        method = Intervals(intervals, level, draws, seed, n_jobs, progress)
-        return dynamics.long_run_effects(self._fit, cause, effect, method)
+        where, method = Where(between, group, wave, unit), Intervals(intervals, level, draws, seed, n_jobs, progress)
+        return dynamics.long_run_effects(self._fit, cause, effect, where, method)
 
     def variance_decomposition(
         self,
@@ -414,6 +504,10 @@ class Result:
         *,
         effect: Names = None,
         order: Names = None,
+        between: bool = False,
+        group: Hashable = None,
+        wave: int | None = None,
+        unit: Hashable = None,
         intervals: str | None = "delta",
         level: float = 0.95,
         draws: int = 1000,
@@ -429,7 +523,7 @@ class Result:
             The longest horizon.
         effect, order
             As in `impulse_responses`. Without `order`, disturbances that covary take the model's, with a warning.
-        intervals, level, draws, seed, n_jobs, progress
+        between, group, wave, unit, intervals, level, draws, seed, n_jobs, progress
             As in `impulse_responses`.
 
         Returns
@@ -442,12 +536,16 @@ class Result:
         OptionError, LimitError
             As in `impulse_responses`.
         """
-        method = Intervals(intervals, level, draws, seed, n_jobs, progress)
-        return dynamics.variance_decomposition(self._fit, steps, effect, order, method)
+        where, method = Where(between, group, wave, unit), Intervals(intervals, level, draws, seed, n_jobs, progress)
+        return dynamics.variance_decomposition(self._fit, steps, effect, order, where, method)
 
     def reduced_form(
         self,
         *,
+        between: bool = False,
+        group: Hashable = None,
+        wave: int | None = None,
+        unit: Hashable = None,
         intervals: str | None = "delta",
         level: float = 0.95,
         draws: int = 1000,
@@ -459,7 +557,7 @@ class Result:
 
         Parameters
         ----------
-        intervals, level, draws, seed, n_jobs, progress
+        between, group, wave, unit, intervals, level, draws, seed, n_jobs, progress
             As in `impulse_responses`.
 
         Returns
@@ -472,11 +570,53 @@ class Result:
         OptionError, LimitError
             As in `impulse_responses`.
         """
-        return dynamics.reduced_form(self._fit, Intervals(intervals, level, draws, seed, n_jobs, progress))
+        where, method = Where(between, group, wave, unit), Intervals(intervals, level, draws, seed, n_jobs, progress)
+        return dynamics.reduced_form(self._fit, where, method)
+
+    def networks(
+        self,
+        *,
+        variables: Names = None,
+        lag: int = 1,
+        std_est: bool = False,
+        group: Hashable = None,
+        wave: int | None = None,
+        unit: Hashable = None,
+    ) -> Networks:
+        """The temporal, contemporaneous and between-person networks.
+
+        Parameters
+        ----------
+        variables : str or list of str, optional
+            The nodes to show. By default every variable but indicators, identities and traits.
+        lag : int
+            Of the temporal network.
+        std_est : bool
+            Whether to standardise the temporal network, as `inspect` does.
+        group, wave, unit
+            As in `impulse_responses`. A fit with groups needs `group`, and the wave is by default the last.
+
+        Returns
+        -------
+        Networks
+            The frames `temporal`, `contemporaneous` and `between`, their `std_err` and `p_values`, and their `graphs`.
+
+        Raises
+        ------
+        OptionError
+            If a name or a choice is not offered.
+
+        Examples
+        --------
+        >>> result.networks().graphs["temporal"].edges["x", "y"]["weight"]
+        """
+        return dynamics.networks(self._fit, variables, lag, std_est, Where(False, group, wave, unit))
 
     # Forecasts, residuals and simulation
 
-    def forecast(self, steps: int = 1, future: object = None, *, level: float = 0.95, latent: bool = False) -> Forecast:
+    def forecast(
+        self, steps: int = 1, future: object = None, *, level: float = 0.95, latent: bool = False, unit: Hashable = None
+    ) -> Forecast:
         """The next time points of each unit, with the parameters taken as known.
 
         Parameters
@@ -489,6 +629,8 @@ class Result:
             The coverage of each interval.
         latent : bool
             Whether to add the latent variables.
+        unit : optional
+            Only this unit. Each unit's forecast uses its own means and `rv` effects.
 
         Returns
         -------
@@ -504,37 +646,52 @@ class Result:
         --------
         >>> result.forecast(4, future={"x": [1, 1, 0, 0]}).mean
         """
-        return dynamics.forecast(self._fit, steps, future, level, latent)
+        return dynamics.forecast(self._fit, steps, future, level, latent, unit)
 
-    def fitted_values(self) -> pd.DataFrame:
+    def fitted_values(self, *, unit: Hashable = None) -> pd.DataFrame:
         """Each modelled column as predicted from the unit's earlier rows and this row's sources.
+
+        Parameters
+        ----------
+        unit : optional
+            Only the rows of this unit.
 
         Returns
         -------
         DataFrame
             On the index of the fitted frame, with NaN in rows that are not in the likelihood.
         """
-        return self._fit.series.label(dynamics.fitted_values(self._fit), dynamics.outcomes(self._fit))
+        return dynamics.on_frame(self._fit, dynamics.fitted_values(self._fit), dynamics.outcomes(self._fit), unit)
 
-    def residuals(self) -> pd.DataFrame:
+    def residuals(self, *, unit: Hashable = None) -> pd.DataFrame:
         """The one-step prediction errors, which are white noise if the model is right.
+
+        Parameters
+        ----------
+        unit : optional
+            Only the rows of this unit.
 
         Returns
         -------
         DataFrame
             The data less `fitted_values()`.
         """
-        return self._fit.series.label(dynamics.prediction_errors(self._fit), dynamics.outcomes(self._fit))
+        return dynamics.on_frame(self._fit, dynamics.prediction_errors(self._fit), dynamics.outcomes(self._fit), unit)
 
-    def disturbances(self) -> pd.DataFrame:
+    def disturbances(self, *, unit: Hashable = None) -> pd.DataFrame:
         """The error of each structural equation, with unobserved terms at their mean given all the data.
+
+        Parameters
+        ----------
+        unit : optional
+            Only the rows of this unit.
 
         Returns
         -------
         DataFrame
             On the index of the fitted frame, with NaN in rows that are not in the likelihood.
         """
-        return self._fit.series.label(dynamics.disturbances(self._fit), self._fit.specification.modelled)
+        return dynamics.on_frame(self._fit, dynamics.disturbances(self._fit), self._fit.written.modelled, unit)
 
     def residual_autocorrelations(self, lags: int | None = None) -> pd.DataFrame:
         """The autocorrelations of `residuals()`. No pair of rows crosses a unit or a day.
@@ -562,8 +719,12 @@ class Result:
         *,
         seed: int | None = None,
         units: int | None = None,
+        days: int | None = None,
         sources: object = None,
         latent: bool = False,
+        missing_rate: float = 0.0,
+        dropout: float = 0.0,
+        groups: dict[str, int] | None = None,
     ) -> pd.DataFrame:
         """Data drawn from the estimates.
 
@@ -573,8 +734,11 @@ class Result:
             The length of new series. Without it, a replica of the data, with their times, units, sources and gaps.
         seed : int, optional
             By default each call draws new data.
-        units, sources, latent
-            As in `simulate`.
+        units, days, sources, latent, missing_rate, dropout
+            As in `simulate`. Sources that are not given follow their equations, or else keep their means and their
+            variances within and between units.
+        groups : dict, optional
+            The size of each of the fit's groups, by default equal.
 
         Returns
         -------
@@ -586,7 +750,18 @@ class Result:
         UnidentifiedError
             If the data would depend on what is not identified.
         """
-        return dynamics.simulate_fit(self._fit, steps, seed, units, sources, latent)
+        return dynamics.simulate_fit(
+            self._fit,
+            steps,
+            seed=seed,
+            units=units,
+            days=days,
+            sources=sources,
+            latent=latent,
+            missing_rate=missing_rate,
+            dropout=dropout,
+            groups=groups,
+        )
 
     # Judging the model
 
@@ -759,6 +934,10 @@ class Result:
         impulse: str = "unit",
         order: Names = None,
         cumulative: bool = False,
+        between: bool = False,
+        group: Hashable = None,
+        wave: int | None = None,
+        unit: Hashable = None,
         intervals: str | None = "delta",
         level: float = 0.95,
         draws: int = 1000,
@@ -766,7 +945,7 @@ class Result:
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> Figure:
-        """A grid of impulse responses with their bands.
+        """A grid of impulse responses with their bands, by default of the first group and the last wave.
 
         Parameters
         ----------
@@ -774,7 +953,7 @@ class Result:
             The last lag, or what `impulse_responses` returned.
         cause, effect, impulse, order, cumulative
             As in `impulse_responses`.
-        intervals, level, draws, seed, n_jobs, progress
+        between, group, wave, unit, intervals, level, draws, seed, n_jobs, progress
             As in `impulse_responses`.
 
         Returns
@@ -789,10 +968,9 @@ class Result:
         """
         from .display.charts import draw_responses
 
-        method = Intervals(intervals, level, draws, seed, n_jobs, progress)
-        return draw_responses(
-            dynamics.responses_to_draw(self._fit, steps, cause, effect, impulse, order, cumulative, method)
-        )
+        where, method = Where(between, group, wave, unit), Intervals(intervals, level, draws, seed, n_jobs, progress)
+        asked = Impulses(cause, effect, impulse, order, cumulative)
+        return draw_responses(dynamics.responses_to_draw(self._fit, steps, asked, where, method))
 
     def plot_forecast(
         self,
@@ -860,6 +1038,62 @@ class Result:
 
         parts, unit = dynamics.latent_course(self._fit, variables, unit, level)
         return draw_trajectories(parts, level, unit)
+
+    def plot_networks(
+        self,
+        alpha: float | None = 0.05,
+        *,
+        variables: Names = None,
+        lag: int = 1,
+        std_est: bool = True,
+        group: Hashable = None,
+        wave: int | None = None,
+        unit: Hashable = None,
+    ) -> Figure:
+        """The networks side by side, with their nodes in the same places.
+
+        Parameters
+        ----------
+        alpha : float or None
+            Edges with a larger p-value are left out. None draws all.
+        variables, lag, std_est, group, wave, unit
+            As in `networks`.
+
+        Returns
+        -------
+        Figure
+            With a panel for each network.
+        """
+        from .display.networks import draw_networks
+
+        networks = self.networks(variables=variables, lag=lag, std_est=std_est, group=group, wave=wave, unit=unit)
+        return draw_networks(networks, alpha)
+
+    def plot_unit_effects(self, *, variables: Names = None, level: float = 0.95) -> Figure:
+        """The units in order of each of their `unit_effects`, with intervals.
+
+        Parameters
+        ----------
+        variables : str or list of str, optional
+            Columns of `unit_effects`, by default all.
+        level : float
+            The coverage of each interval.
+
+        Returns
+        -------
+        Figure
+            With a panel for each effect.
+
+        Raises
+        ------
+        OptionError
+            If the fit has no random effects.
+        """
+        from .display.charts import draw_unit_effects
+
+        mean, std_err = self.unit_effects()
+        names = list(dynamics.chosen("variables", variables, list(mean.columns)))
+        return draw_unit_effects(mean[names], std_err[names], level)
 
     def plot_residual_autocorrelations(
         self, lags: int | None = None, *, variables: Names = None, level: float = 0.95

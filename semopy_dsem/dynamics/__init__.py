@@ -1,30 +1,39 @@
-"""From a fit to responses, effects, forecasts, residuals and simulated data."""
+"""From a fit to responses, effects, forecasts, residuals, networks and simulated data."""
 
 from .courses import forecast_course, latent_course
 from .effects import ReducedForm, effects_by_lag, long_run_effects, reduced_form
 from .forecasting import Forecast, forecast
 from .intervals import Estimated, Intervals
-from .population import Population, population
+from .networks import Networks, networks
+from .population import Groups, Population, population
+from .regimes import Where
 from .replicas import simulate_fit
-from .residuals import autocorrelation_tables, disturbances, fitted_values, outcomes, prediction_errors
-from .responses import Decomposition, Responses, impulse_responses, responses_to_draw, variance_decomposition
-from .selection import Names
+from .residuals import autocorrelation_tables, disturbances, fitted_values, on_frame, outcomes, prediction_errors
+from .responses import Decomposition, Impulses, Responses, impulse_responses, responses_to_draw, variance_decomposition
+from .selection import Names, chosen
 from .simulation import draw_study, simulate_model
 from .stability import is_stable, root_table
-from .unobserved import Smoothed, between_covariance, factor_scores, imputed, unit_effects
+from .standardising import standardised_estimates
+from .units import between_covariance, level_table, means, unit_effects, unstable_share
+from .unobserved import Smoothed, factor_scores, imputed
 
 __all__ = [
     "Decomposition",
     "Estimated",
     "Forecast",
+    "Groups",
+    "Impulses",
     "Intervals",
     "Names",
+    "Networks",
     "Population",
     "ReducedForm",
     "Responses",
     "Smoothed",
+    "Where",
     "autocorrelation_tables",
     "between_covariance",
+    "chosen",
     "disturbances",
     "draw_study",
     "effects_by_lag",
@@ -36,7 +45,11 @@ __all__ = [
     "imputed",
     "is_stable",
     "latent_course",
+    "level_table",
     "long_run_effects",
+    "means",
+    "networks",
+    "on_frame",
     "outcomes",
     "population",
     "prediction_errors",
@@ -45,6 +58,8 @@ __all__ = [
     "root_table",
     "simulate_fit",
     "simulate_model",
+    "standardised_estimates",
     "unit_effects",
+    "unstable_share",
     "variance_decomposition",
 ]

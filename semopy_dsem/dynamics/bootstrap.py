@@ -1,24 +1,25 @@
-"""Estimates from many data sets like the fitted one."""
+"""Estimates from many data sets like the fitted one: a cluster, a residual or a parametric bootstrap."""
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from ..data import Series
-from ..errors import ConvergenceError, DsemError, DsemWarning
-from ..estimation import Fit, refit_many, spans
+from ..errors import ConvergenceError, DsemError
+from ..estimation import Fit, spans
 from ..parallel import run_tasks
 from ..system import Floats, Integers
-from .levels import places
+from .moments import unit_groups
 from .replicas import Replicas
 from .residuals import outcomes, prediction_errors
-from .ridges import refitted
+from .warning import warn
+from .wiring import places
 
 _ENOUGH_UNITS = 20
 _LEAST_TASKS = 32  # the batches decide the draws, so they cannot follow the number of workers
@@ -28,7 +29,7 @@ _TOLERATED_FAILURES = 0.02
 
 def bootstrap(fit: Fit, draws: int, seed: int | None, n_jobs: int | None, progress: bool | None) -> tuple[Floats, str]:
     """`theta` for each draw that could be fitted, and what was drawn. It does not depend on `n_jobs`."""
-    refit, scheme, most = _plan(fit)
+    refit, scheme, most = _plan(fit.regime())
     batch = max(1, min(most, draws // _LEAST_TASKS))
     counts = [min(batch, draws - first) for first in range(0, draws, batch)]
     tasks = zip(counts, map(np.random.default_rng, np.random.SeedSequence(seed).spawn(len(counts))), strict=True)
@@ -38,42 +39,43 @@ def bootstrap(fit: Fit, draws: int, seed: int | None, n_jobs: int | None, progre
     if len(thetas) < max(draws / 2, 2):
         raise ConvergenceError(f"{failures}. The data say too little about it: simplify it, or use intervals='delta'.")
     if len(thetas) < (1 - _TOLERATED_FAILURES) * draws:
-        warnings.warn(f"{failures}. They are left out, so the intervals may be too narrow.", DsemWarning, stacklevel=6)
+        warn(f"{failures}. They are left out, so the intervals may be too narrow.")
     return thetas, scheme
 
 
 def _plan(fit: Fit) -> tuple[Callable[[int, np.random.Generator], Floats], str, int]:
     """How to draw and refit, in words too, and how many draws make one task at most."""
     specification = fit.specification
-    if fit.options.se == "cluster" or (not fit.is_complete and fit.counts.units >= _ENOUGH_UNITS):
+    is_plain = fit.is_complete and fit.table.is_single_regime
+    if (fit.se == "cluster" and fit.options.se) or (
+        (not is_plain or fit.se == "cluster") and fit.counts.units >= _ENOUGH_UNITS
+    ):
         return partial(_refit_units, fit), "whole units", 8
     most = max(1, _TASK_CELLS // (len(fit.rows) * len(specification.variables)))
-    if fit.is_complete and not np.isnan(errors := prediction_errors(fit)[fit.rows]).any():
+    if is_plain and not np.isnan(errors := prediction_errors(fit)[fit.rows]).any():
         own = places(specification, outcomes(fit))
         structural = (np.eye(len(specification.variables)) - fit.system.paths[0])[:, own]
-        return (
-            partial(_refit_replicas, Replicas(fit, (errors - errors.mean(axis=0)) @ structural.T)),
-            "residuals",
-            most,
-        )
+        replicas = Replicas(fit, (errors - errors.mean(axis=0)) @ structural.T)
+        return partial(_refit_replicas, replicas), "residuals", most
     return partial(_refit_replicas, Replicas(fit)), "normal disturbances", most
 
 
 def _refit_replicas(replicas: Replicas, count: int, random: np.random.Generator) -> Floats:
-    fit, drawn = replicas.fit, replicas.draw(count, random)
-    # The series may have columns that the model does not read. Any will do in their place.
-    slots = [fit.specification.position.get(name, 0) for name in fit.series.columns]
-    return refit_many(fit, drawn.take(slots, axis=2))
+    return replicas.fit.refit_many(replicas.columns(count, random))
 
 
 def _refit_units(fit: Fit, count: int, random: np.random.Generator) -> Floats:
-    thetas, units = np.full((count, len(fit.theta)), np.nan), len(fit.series.last_segments)
+    """Each group keeps its size."""
+    thetas, groups = np.full((count, len(fit.theta)), np.nan), unit_groups(fit)
+    members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
     for theta in thetas:
-        series = _with_units(fit.series, random.integers(units, size=units))
+        units = np.concatenate([random.choice(group, len(group)) for group in members])
         with suppress(DsemError):
-            refit = refitted(fit, fit.theta, series)
+            refit = fit.refit(series=_with_units(fit.series, units), start=fit.theta)
             if set(refit.unidentified) <= set(fit.unidentified):
-                theta[:] = refit.theta
+                # The implicit rows of a draw can differ, as where it has no gap in a source.
+                values = fit.named(fit.theta) | refit.named(refit.theta)
+                theta[:] = list(values.values())[: len(theta)]
     return thetas
 
 
@@ -82,13 +84,17 @@ def _with_units(series: Series, units: Integers) -> Series:
     ends = series.last_segments + 1
     begins = np.concatenate([[0], ends[:-1]])
     segments, bounds = spans(begins[units], ends[units]), series.segment_bounds
-    rows = spans(bounds[segments], bounds[segments + 1])
-    return Series(
-        series.columns,
-        np.asfortranarray(series.values[rows]),
-        np.concatenate([[0], np.diff(bounds)[segments].cumsum()]),
-        np.repeat(np.arange(len(units)), (ends - begins)[units]),
-        pd.RangeIndex(len(units)),
-        pd.RangeIndex(len(rows)),
-        np.arange(len(rows)),
+    rows, timeline = spans(bounds[segments], bounds[segments + 1]), series.timeline
+    return replace(
+        series,
+        values=np.asfortranarray(series.values[rows]),
+        segment_bounds=np.concatenate([[0], np.diff(bounds)[segments].cumsum()]),
+        segment_unit=np.repeat(np.arange(len(units)), (ends - begins)[units]),
+        units=pd.RangeIndex(len(units)),
+        frame_index=pd.RangeIndex(len(rows)),
+        frame_rows=np.arange(len(rows)),
+        frame_times=None,
+        timeline=timeline and replace(timeline, first=timeline.first[segments], last=timeline.last[segments]),
+        segment_days=None if series.segment_days is None else series.segment_days[segments],
+        row_group=None if series.row_group is None else series.row_group[rows],
     )

@@ -1,4 +1,10 @@
-"""Direct, indirect, total and long-run effects, and the reduced form."""
+"""Direct, indirect, total and long-run effects, and the reduced form.
+
+With `A(z) = I - C - sum(Bk z^k)`, the total effects at lag k are the coefficients of `z^k` in its inverse, and the
+long-run effects are the inverse of `A(1)`. A direct effect is a path, and the indirect one is the rest of the total.
+
+Reference: Bollen (1987), Total, direct, and indirect effects in structural equation models.
+"""
 
 from __future__ import annotations
 
@@ -12,35 +18,40 @@ from ..estimation import Fit
 from ..options import require_flag, require_whole_number
 from ..syntax import lagged_name
 from ..system import Flags, Floats, System, is_stable, multipliers
-from .intervals import Estimated, Intervals, bands, labelled
-from .levels import places
-from .part import Part, between, whole
+from .intervals import Estimated, Intervals, bands, described, estimated_in_each, joined, labelled, views_for
+from .part import Part, between, reachable_lag, whole
 from .quantities import Quantity, Ratio
+from .regimes import Where
 from .selection import Names, chosen, crossed
+from .wiring import places
 
 
 def effects_by_lag(
-    fit: Fit, steps: int | None, cause: Names, effect: Names, cumulative: bool, method: Intervals
+    fit: Fit, steps: int | None, cause: Names, effect: Names, cumulative: bool, where: Where, method: Intervals
 ) -> Estimated:
-    specification = fit.specification
-    last = specification.max_lag if steps is None else steps
-    require_whole_number("steps", last, 0)
+    if steps is not None:
+        require_whole_number("steps", steps, 0)
     require_flag("cumulative", cumulative)
+    return estimated_in_each(fit, where, method, lambda view: _by_lag(view, steps, cause, effect, cumulative, method))
+
+
+def _by_lag(fit: Fit, steps: int | None, cause: Names, effect: Names, cumulative: bool, method: Intervals) -> Estimated:
+    specification = fit.specification
+    last = reachable_lag(fit, specification.max_lag if steps is None else steps)
     causes = chosen("cause", cause, specification.variables)
     effects = chosen("effect", effect, specification.variables, specification.modelled)
-    part = between(fit, causes, effects)
+    part = between(fit, causes, effects, steps=last)
     starts, ends = part.places(causes), part.places(effects)
     impulses = np.eye(part.size)[starts]
 
     def compute(systems: System) -> Floats:
-        caused = part.responses(systems, impulses, last)
-        caused[0] -= impulses
-        direct, indirect = np.zeros((2, *caused.shape[:3], len(ends)), dtype=caused.dtype)
-        for lag, paths in zip(systems.lags, systems.paths[:, :, ends].swapaxes(2, 3), strict=True):
+        total = part.responses(systems, lambda _: impulses, last)[..., ends]
+        total[0] -= impulses[:, ends]
+        direct = np.zeros_like(total)
+        for lag, paths in zip(systems.lags, systems.paths, strict=True):
             if lag <= last:
-                direct[lag] = paths[:, starts]
-                indirect[lag:] += caused[: last + 1 - lag] @ paths
-        kinds = np.stack([direct, indirect, direct + indirect], axis=-1).transpose(1, 2, 3, 0, 4)
+                direct[lag] = paths[:, ends[:, None], starts].mT
+        kinds = np.stack([direct, total - direct, total], axis=-1).transpose(1, 2, 3, 0, 4)
         return kinds.cumsum(axis=3) if cumulative else kinds
 
     shape = (len(causes), len(effects), int(last) + 1, 3)
@@ -53,7 +64,11 @@ def effects_by_lag(
     return Estimated(*labelled(found, index, pd.Index(["direct", "indirect", "total"], name="kind"), description))
 
 
-def long_run_effects(fit: Fit, cause: Names, effect: Names, method: Intervals) -> Estimated:
+def long_run_effects(fit: Fit, cause: Names, effect: Names, where: Where, method: Intervals) -> Estimated:
+    return estimated_in_each(fit, where, method, lambda view: _in_the_long_run(view, cause, effect, method))
+
+
+def _in_the_long_run(fit: Fit, cause: Names, effect: Names, method: Intervals) -> Estimated:
     specification = fit.specification
     causes = chosen("cause", cause, specification.variables)
     effects = chosen("effect", effect, specification.variables, specification.modelled)
@@ -136,7 +151,14 @@ class ReducedForm(NamedTuple):
     covariance: Estimated
 
 
-def reduced_form(fit: Fit, method: Intervals) -> ReducedForm:
+def reduced_form(fit: Fit, where: Where, method: Intervals) -> ReducedForm:
+    views = views_for(fit, where, method, ("path", "covariance", "intercept"))
+    forms = [_solved(view, method) for view in views.values()]
+    parts = (joined(dict(zip(views, part, strict=True))) for part in zip(*forms, strict=True))
+    return ReducedForm(*(described(part, fit, where) for part in parts))
+
+
+def _solved(fit: Fit, method: Intervals) -> ReducedForm:
     specification = fit.specification
     part, position = whole(fit, ("covariance", "intercept")), specification.position
     modelled = places(specification, specification.modelled)

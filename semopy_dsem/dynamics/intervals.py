@@ -14,30 +14,42 @@ impulse response functions, for the bootstrap's correction of bias.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from html import escape
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from ..errors import LimitError, OptionError
+from ..estimation import Fit
 from ..options import normal_multiple, require_choice, require_jobs, require_whole_number
 from ..system import Floats
 from .bootstrap import bootstrap
 from .quantities import CELLS, Quantity, Ratio
+from .regimes import Key, Where, in_words, regimes, stacked
 
 _FAR = 1e300
 
 
 @dataclass(frozen=True)
 class Intervals:
+    """The keywords of that name."""
+
     intervals: str | None = "delta"
     level: float = 0.95
     draws: int = 1000
     seed: int | None = 0
     n_jobs: int | None = None
     progress: bool | None = None
+    _drawn: list[tuple[Floats, str]] = field(default_factory=list, compare=False)
+
+    def bootstrap(self, fit: Fit) -> tuple[Floats, str]:
+        """One set of draws serves every group and wave of a call."""
+        if not self._drawn:
+            self._drawn.append(bootstrap(fit, self.draws, self.seed, self.n_jobs, self.progress))
+        return self._drawn[0]
 
     def __post_init__(self) -> None:
         require_choice("intervals", self.intervals, ("delta", "fieller", "bootstrap", None))
@@ -59,7 +71,7 @@ def bands(quantity: Quantity, method: Intervals) -> Bands:
     estimate, percent = quantity.estimate, f"{100 * method.level:g}%"
     values = np.full((4, *quantity.shape), np.nan)
     values[0], words = estimate, "No intervals."
-    multiple = normal_multiple(method.level)
+    multiple = quantity.fit.critical_value(method.level)
     with np.errstate(all="ignore"):
         if method.intervals == "delta":
             errors = quantity.delta_errors()
@@ -96,7 +108,7 @@ def _draws(quantity: Quantity, method: Intervals) -> tuple[Floats, str]:
             f"The draws would hold more than {5 * CELLS:,} numbers. Ask for fewer draws or steps, or choose "
             "variables with cause= and effect=."
         )
-    thetas, scheme = bootstrap(fit, method.draws, method.seed, method.n_jobs, method.progress)
+    thetas, scheme = method.bootstrap(fit)
     rows, kind = np.array([part.values(theta) for theta in thetas]), "percentile"
     if isinstance(quantity, Ratio) and len(part.lags) > 1:
         # Persistence is underestimated once in the fit and once more in each draw. Wild draws do not set the bias.
@@ -139,7 +151,17 @@ def titled_html(title: str, frame: pd.DataFrame) -> str:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Estimated:
-    """Four frames with the same labels. NaN marks what the fit does not determine, or what does not exist."""
+    """Frames with the same labels. NaN marks what the fit does not determine, or what does not exist.
+
+    Attributes
+    ----------
+    estimate, std_err, lower, upper : DataFrame
+        The estimates, their standard errors and the limits of their intervals.
+    level : float
+        The coverage of each interval.
+    description, method : str
+        What the numbers are, and how the intervals were found.
+    """
 
     estimate: pd.DataFrame
     std_err: pd.DataFrame
@@ -168,3 +190,37 @@ def labelled(
     values = found.values.reshape(4, len(index), len(columns))
     estimate, std_err, lower, upper = (pd.DataFrame(part, index, columns, copy=False) for part in values)
     return estimate, std_err, lower, upper, found.level, description, found.method
+
+
+Found = TypeVar("Found", bound=Estimated)
+
+
+def views_for(fit: Fit, where: Where, method: Intervals, kinds: Collection[str]) -> dict[Key, Fit]:
+    if method.intervals == "bootstrap" and where.unit is not None and any(row.random for row in fit.table.rows):
+        raise OptionError("A bootstrap draws other units, and so says nothing of this one. Use intervals='delta'.")
+    return regimes(fit, where, kinds)
+
+
+def joined(parts: Mapping[Key, Found]) -> Found:
+    """One table of those of several groups or waves."""
+    first = next(iter(parts.values()))
+    if () in parts:
+        return first
+    frames = {
+        name: stacked({key: getattr(part, name) for key, part in parts.items()})
+        for name in ("estimate", "std_err", "lower", "upper")
+    }
+    return replace(first, **frames)
+
+
+def described(found: Found, fit: Fit, where: Where) -> Found:
+    """With the level, group, wave and unit that the caller named."""
+    words = in_words(fit, where)
+    return replace(found, description=found.description + words) if words else found
+
+
+def estimated_in_each(
+    fit: Fit, where: Where, method: Intervals, compute: Callable[[Fit], Found], kinds: Collection[str] = ("path",)
+) -> Found:
+    views = views_for(fit, where, method, kinds)
+    return described(joined({key: compute(view) for key, view in views.items()}), fit, where)

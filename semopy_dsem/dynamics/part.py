@@ -6,11 +6,11 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from ..estimation import Fit, Flags
-from ..system import Floats, Integers, System, multipliers
-from .levels import places, source_moments
+from ..estimation import Fit
+from ..system import Flags, Floats, Integers, System, multipliers
+from .moments import source_moments
 from .recursion import run
-from .wiring import wiring_of
+from .wiring import places, wiring_of
 
 
 class Part:
@@ -33,6 +33,7 @@ class Part:
         covariances = covariances[is_wanted[covariances] & ("covariance" in kinds)]
         intercepts = intercepts[(variables & ~is_source)[left[intercepts]] & ("intercept" in kinds)]
         self.rows = np.concatenate([paths, covariances, intercepts])
+        self.count = len(self.rows)
         middle = len(paths) + len(covariances)
         self._kinds = slice(len(paths)), slice(len(paths), middle), slice(middle, None)
         self.lags = tuple(sorted({0, *np.take(layout.lags, layout.lag_slot[paths]).tolist()}))
@@ -50,23 +51,32 @@ class Part:
             omega[np.ix_(sources, sources)] = source_moments(fit)[1]
             self._omega = omega[within]
 
+    @property
+    def row_names(self) -> list[str]:
+        return [self.fit.specification.rows[row].name for row in self.rows]
+
     def places(self, names: Sequence[str]) -> Integers:
         return self._place[places(self.fit.specification, names)]
 
     def values(self, theta: Floats) -> Floats:
         return self.fit.layout.row_values(theta).take(self.rows)
 
-    def changes(self, theta: Floats) -> tuple[Flags, Callable[[Floats], Floats]]:
-        """The parameters that the rows use, and what columns of small changes in those do to the rows."""
+    def slopes(self, theta: Floats) -> tuple[Integers, Integers, Floats]:
+        """The place among the values, the parameter and the size of each derivative that is not always zero."""
         rows, parameters, slopes = self.fit.layout.row_values.jacobian_entries(theta)
         place = np.full(len(self.fit.layout.left), -1)
         place[self.rows] = np.arange(len(self.rows))
-        kept, used = place[rows] >= 0, np.zeros(len(theta), dtype=np.bool_)
-        used[parameters[kept]] = True
-        rows, parameters, slopes = place[rows[kept]], (np.cumsum(used) - 1)[parameters[kept]], slopes[kept, None]
+        kept = place[rows] >= 0
+        return place[rows[kept]], parameters[kept], slopes[kept]
+
+    def changes(self, theta: Floats) -> tuple[Flags, Callable[[Floats], Floats]]:
+        """The parameters that the rows use, and what columns of small changes in those do to the rows."""
+        (rows, parameters, slopes), used = self.slopes(theta), np.zeros(len(theta), dtype=np.bool_)
+        used[parameters] = True
+        parameters, slopes = (np.cumsum(used) - 1)[parameters], slopes[:, None]
 
         def row_changes(directions: Floats) -> Floats:
-            changes = np.zeros((len(self.rows), directions.shape[1]))
+            changes = np.zeros((self.count, directions.shape[1]))
             if np.bincount(rows).max(initial=0) > 1:
                 np.add.at(changes, rows, slopes * directions[parameters])
             else:
@@ -90,9 +100,9 @@ class Part:
     def impact(self, systems: System) -> Floats:
         return multipliers(systems.paths[0], self.reach_at_once)
 
-    def responses(self, systems: System, impulses: Floats, steps: int) -> Floats:
-        """(lags 0 to `steps`, points, impulses, variables), from `impulses` of shape (points, impulses, variables)."""
-        impact = self.impact(systems).swapaxes(1, 2)
+    def responses(self, systems: System, impulses_of: Callable[[System], Floats], steps: int) -> Floats:
+        """(lags 0 to `steps`, points, impulses, variables), to impulses of shape (points, impulses, variables)."""
+        impact, impulses = self.impact(systems).mT, impulses_of(systems)
         table = np.zeros((steps + 1, len(impact), *impulses.shape[-2:]), dtype=impact.dtype)
         table[0] = impulses @ impact
         count = int(np.searchsorted(self.lags, steps, side="right"))
@@ -101,9 +111,75 @@ class Part:
         return run(self.lags[1:count], slopes @ impact if is_simultaneous else np.ascontiguousarray(slopes), table)
 
 
-def between(fit: Fit, causes: Sequence[str], effects: Sequence[str], kinds: Collection[str] = ()) -> Part:
-    """What lies on the paths from any of the causes to any of the effects."""
+class _WaveSystems(System):
+    """Those of one wave, which also hold those of the waves before it, newest first."""
+
+    earlier: list[System]
+
+
+class WavePart(Part):
+    """Of a fit whose rows differ by wave. Its responses are those of one wave to impulses in the waves before it."""
+
+    def __init__(self, fit: Fit, variables: Flags, carriers: Flags, kinds: Collection[str], steps: int) -> None:
+        super().__init__(fit, variables, carriers, kinds)
+        self._parts = [Part(view, variables, carriers, kinds) for view in waves_up_to(fit)[: steps + 1]]
+        self._bounds = np.cumsum([0, *(part.count for part in self._parts)])
+        self.count = self._bounds[-1]
+
+    @property
+    def row_names(self) -> list[str]:
+        return [name for part in self._parts for name in part.row_names]
+
+    def values(self, theta: Floats) -> Floats:
+        return np.concatenate([part.values(theta) for part in self._parts])
+
+    def slopes(self, theta: Floats) -> tuple[Integers, Integers, Floats]:
+        places, parameters, slopes = zip(*(part.slopes(theta) for part in self._parts), strict=True)
+        return (
+            np.concatenate(list(map(np.add, places, self._bounds))),
+            np.concatenate(parameters),
+            np.concatenate(slopes),
+        )
+
+    def systems(self, values: Floats) -> System:
+        shares = np.split(values, self._bounds[1:-1], axis=1)
+        own, *earlier = (part.systems(share) for part, share in zip(self._parts, shares, strict=True))
+        systems = _WaveSystems(*own)
+        systems.earlier = earlier
+        return systems
+
+    def responses(self, systems: System, impulses_of: Callable[[System], Floats], steps: int) -> Floats:
+        """Backwards in time: `effects[k]` is what an input k waves earlier does to this wave."""
+        assert isinstance(systems, _WaveSystems)
+        waves, effects = [systems, *systems.earlier], []
+        for back, (part, wave) in enumerate(zip(self._parts, waves, strict=True)):
+            carried = np.zeros_like(systems.paths[0]) + (0.0 if back else np.eye(self.size))
+            for later, effect in enumerate(effects):
+                if back - later in waves[later].lags:
+                    carried += effect @ waves[later].paths[waves[later].lags.index(back - later)]
+            effects.append(carried @ part.impact(wave))
+        return np.array([impulses_of(wave) @ effect.mT for wave, effect in zip(waves, effects, strict=True)])
+
+
+def waves_up_to(fit: Fit) -> list[Fit]:
+    """The fit as seen in its wave and in each earlier one, or only as it is if it is seen in no wave."""
+    level, group, wave = fit.seen_in
+    return [fit, *(fit.regime(level, group, earlier) for earlier in range((wave or 1) - 1, 0, -1))]
+
+
+def reachable_lag(fit: Fit, steps: int) -> int:
+    """No impulse precedes the first wave."""
+    return int(steps) if fit.seen_in.wave is None else min(int(steps), fit.seen_in.wave - 1)
+
+
+def between(
+    fit: Fit, causes: Sequence[str], effects: Sequence[str], kinds: Collection[str] = (), steps: int | None = None
+) -> Part:
+    """What lies on the paths from any of the causes to any of the effects, over `steps` or else in the long run."""
     reach, starts, ends = wiring_of(fit).reach, places(fit.specification, causes), places(fit.specification, effects)
+    if steps is not None and fit.seen_in.wave is not None:
+        everything = np.ones(len(reach), dtype=np.bool_)
+        return WavePart(fit, everything, everything, kinds, steps)
     carriers = np.asarray(reach[:, starts].any(axis=1) & reach[ends].any(axis=0))
     return Part(fit, carriers | (np.bincount(np.append(starts, ends), minlength=len(reach)) > 0), carriers, kinds)
 

@@ -49,7 +49,7 @@ class Process:
     """
 
     def __init__(self, wiring: Wiring, system: System) -> None:
-        self._wiring, self.system, self.size = wiring, system, len(system.intercepts)
+        self.wiring, self.system, self.size = wiring, system, len(system.intercepts)
         self.sources = sources = wiring.sources
         self.lags, self.depth = system.lags[1:], system.lags[-1]
         self._differs = system.paths.ndim > 3
@@ -59,7 +59,7 @@ class Process:
             raise ModelError("At these values a loop within one time step has a gain of 1, and no solution.") from None
         self.slopes = system.paths[1:].mT @ self.impact
         # A disturbance that covaries with the sources is partly known from them.
-        shared = (system.omega[0] if self._differs else system.omega)[sources]
+        shared = (system.omega.mean(axis=0) if self._differs else system.omega)[sources]
         self.source_covariance, self.gain = shared[:, sources], np.zeros((len(sources), self.size))
         if np.delete(shared, sources, axis=1).any():
             scale = diagonal_scale(self.source_covariance)[:, None]
@@ -71,7 +71,7 @@ class Process:
         if not self._differs:
             return self
         system = self.system
-        return Process(self._wiring, system._replace(paths=system.paths[:, members], omega=system.omega[members]))
+        return Process(self.wiring, system._replace(paths=system.paths[:, members], omega=system.omega[members]))
 
     @cached_property
     def source_root(self) -> Floats:
@@ -105,7 +105,7 @@ class Process:
         """The variables with unstable dynamics, the process that holds them still, and how long it takes to settle."""
         system = self.system
         is_held, slowest = np.zeros(system.omega.shape[:-1], dtype=np.bool_), np.zeros(system.omega.shape[:-2])
-        for group in self._wiring.feedback_groups:
+        for group in self.wiring.feedback_groups:
             modulus = np.abs(roots(system, group)).max(axis=-1, initial=0.0)
             is_held[..., group] = modulus[..., None] >= STABLE_BELOW
             slowest = np.maximum(slowest, np.where(modulus < STABLE_BELOW, modulus, 0.0))
@@ -113,7 +113,7 @@ class Process:
         settling = system._replace(paths=system.paths * moves, omega=system.omega * moves * moves.mT)
         with np.errstate(divide="ignore"):
             fading = np.ceil(np.minimum(-_FADED / np.log(slowest), _LONGEST_BURN_IN)).astype(np.intp)
-        return is_held, Process(self._wiring, settling), sum(self._wiring.longest_lags.values()) + fading
+        return is_held, Process(self.wiring, settling), sum(self.wiring.longest_lags.values()) + fading
 
     def history(self, random: np.random.Generator | None, past: Past, shifts: Floats) -> Floats:
         """`depth` time points from the stationary law, or without `random` its mean. `shifts` add to the intercepts."""

@@ -1,4 +1,8 @@
-"""Functions of a fitted model, with their derivatives and whether the fit determines them."""
+"""Functions of a fitted model, with their derivatives and whether the fit determines them.
+
+The delta method needs `J V J'`. Each column of `J V^(1/2)` is a complex-step derivative, `Im f(x + ih v) / h`, which is
+exact to rounding (Squire and Trapp, 1998, Using complex variables to estimate derivatives of real functions).
+"""
 
 from __future__ import annotations
 
@@ -9,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import LimitError
-from ..estimation import Fit, Flags, diagonal_scale, is_determined
-from ..system import Floats, System
+from ..estimation import Fit, diagonal_scale, is_determined
+from ..system import Flags, Floats, System
 from .part import Part
 from .ridges import elsewhere_on_ridge
 
@@ -67,13 +71,7 @@ class Quantity:
     def _sampling_slopes(self, compute: Compute) -> Iterator[Floats]:
         """Derivatives along the columns of a root of the estimates' covariance. Their products sum to covariances."""
         used, row_changes = self.part.changes(self.fit.theta)
-        covariance = self.fit.covariance[used].compress(used, axis=1)
-        try:
-            root = np.linalg.cholesky(covariance)
-        except np.linalg.LinAlgError:
-            scale = diagonal_scale(covariance)[:, None]
-            variances, axes = np.linalg.eigh(covariance / scale / scale.T)
-            root = scale * axes[:, variances > 1e-14] * np.sqrt(variances[variances > 1e-14])
+        root = covariance_root(self.fit.covariance[used].compress(used, axis=1))
         for batch in self._stepped(self.fit.theta, row_changes(root), compute):
             yield batch.imag / _COMPLEX_STEP
 
@@ -86,8 +84,7 @@ class Quantity:
     def undetermined(self) -> Flags:
         fit = self.fit
         open_rows = set(fit.unidentified)
-        rows = self.part.rows if open_rows else ()
-        is_open = np.array([fit.specification.rows[row].name in open_rows for row in rows], dtype=np.bool_)
+        is_open = np.array([name in open_rows for name in self.part.row_names] if open_rows else [], dtype=np.bool_)
         if not is_open.any():
             return np.zeros(self.shape, dtype=np.bool_)
         if other := elsewhere_on_ridge(fit):
@@ -132,6 +129,16 @@ class Ratio(Quantity):
             covariance += _summed_products(own, denominator)
             log_variance += _summed_products(denominator, denominator)
         return _without_rounding(np.sqrt(variance), self.estimate) ** 2, covariance, log_variance
+
+
+def covariance_root(covariance: Floats) -> Floats:
+    """Of any rank."""
+    try:
+        return np.linalg.cholesky(covariance).astype(np.float64, copy=False)
+    except np.linalg.LinAlgError:
+        scale = diagonal_scale(covariance)[:, None]
+        variances, axes = np.linalg.eigh(covariance / scale / scale.T)
+        return np.asarray(scale * axes[:, variances > 1e-14] * np.sqrt(variances[variances > 1e-14]))
 
 
 def _summed_products(one: Floats, other: Floats) -> Floats:

@@ -1,111 +1,188 @@
-"""Data that the fitted model could have produced in place of the real ones."""
+"""Data that the fitted model could have produced: in place of the real ones, or as a new study."""
 
 from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
-from ..data import listing
-from ..errors import OptionError, UnidentifiedError
-from ..estimation import Fit, Smoother
-from ..options import require_flag
+from ..errors import OptionError
+from ..estimation import Fit
+from ..options import require_flag, require_whole_number
+from ..syntax import names_in
 from ..system import Floats, Integers
-from .levels import grid_units, observed_cells, places, source_moments, unit_shifts, with_source_moments
-from .population import Population
-from .process import Past, Process
-from .residuals import is_left_open_by_data
-from .simulation import Sample, draw_study, random_generator
-from .wiring import wiring_of
+from .moments import (
+    between_variables,
+    given_sources,
+    lasting_wave,
+    observed_cells,
+    regime_rows,
+    row_groups,
+    sample_moments,
+    unit_averages,
+    unit_groups,
+)
+from .population import Groups, Population
+from .process import Past, alike_in_length
+from .regimes import Where, regimes
+from .sampler import Sampler, with_identities
+from .simulation import Sample, draw_study, random_generator, study_frame
+from .units import level_two_parts
+from .unobserved import is_left_open_by_data, require_determined
+from .wiring import places, wiring_of
+
+
+def _source_covariances(fit: Fit, sources: tuple[str, ...]) -> dict[int, Floats]:
+    """Within units, for each group."""
+    covariances = {}
+    for group, view in enumerate(regimes(fit, Where(), ()).values()):
+        if fit.has_unit_means:
+            moments = view.level_moments(view.seen_in.group)
+            at = np.array(list(map(moments.variables.index, sources)), dtype=np.intp)
+            covariances[group] = moments.within[np.ix_(at, at)]
+        else:
+            covariances[group] = sample_moments(
+                observed_cells(fit)[regime_rows(view)][:, places(fit.written, sources)]
+            )[1]
+    return covariances
+
+
+def _filled_cells(fit: Fit) -> tuple[Floats, Floats]:
+    """Every cell given the data, and its standard error. Where the model says nothing, the variable's mean."""
+    filled = observed_cells(fit)
+    errors = np.zeros_like(filled)
+    if fit.diffuse or np.isnan(filled[:, places(fit.written, fit.written.observed)]).any():
+        filled, errors = fit.smoothed()
+    at = places(fit.written, fit.table.variables)
+    means = np.nansum(filled, axis=0) / np.maximum((~np.isnan(filled)).sum(axis=0), 1)
+    return np.where(np.isnan(filled), means, filled)[:, at], np.nan_to_num(errors)[:, at]
 
 
 class Replicas:
-    """They keep the times, the sources, the missing cells, and the rows before each segment's first equation.
+    """They keep the times, groups, sources and missing cells, and the rows that the likelihood takes as given.
 
     `errors`, if given, are rows of disturbances of all variables to resample, in place of normal ones.
     """
 
     def __init__(self, fit: Fit, errors: Floats | None = None) -> None:
-        specification, bounds = fit.specification, fit.series.segment_bounds
-        system, self._levels = with_source_moments(fit, within_units=True)
-        self.fit, self._errors, self._process = fit, errors, Process(wiring_of(fit), system)
-        self._cells, self._observed = observed_cells(fit), places(specification, specification.observed)
+        table, series, bounds = given_sources(fit), fit.series, fit.series.segment_bounds
+        self.fit, self._errors, self._table = fit, errors, table
+        self.sampler = Sampler(table, fit.theta, _source_covariances(fit, table.sources))
+        self._observed, self._sources = places(table, table.observed), places(table, table.sources)
+        self._cells = observed_cells(fit)[:, places(fit.written, table.variables)]
+        self._filled, self._doubt = _filled_cells(fit)
+        self._groups = row_groups(fit)
+
         begins = np.minimum.reduceat(np.where(fit.rows, np.arange(bounds[-1]), bounds[-1]), bounds[:-1])
         self._segments = np.flatnonzero(begins < bounds[1:])
+        if table.has_waves:
+            begins = bounds[:-1] + (0 if self.sampler.has_start_rows else table.start_waves)
         self._begins, self._ends = begins[self._segments], bounds[self._segments + 1]
-        self._is_given = fit.initial == "conditional"
-        self._has_open_start = not self._is_given or not set(wiring_of(fit).longest_lags).isdisjoint(
-            specification.latent
+        self._keeps_first_rows = fit.initial == "conditional" and not self.sampler.has_start_rows
+        self._has_open_start = not self._keeps_first_rows or not set(wiring_of(fit).longest_lags).isdisjoint(
+            table.latent
         )
 
-        self._filled, self._doubt = self._cells, np.zeros_like(self._cells)
-        if fit.diffuse or np.isnan(self._cells[:, self._observed]).any():
-            self._filled, self._doubt = Smoother(fit).cells
-        is_known = ~np.isnan(self._filled)
-        means = np.nansum(self._filled, axis=0) / np.maximum(is_known.sum(axis=0), 1)
-        self._filled, self._doubt = np.where(is_known, self._filled, means), np.nan_to_num(self._doubt)
+        overall = sample_moments(self._cells[fit.rows][:, self._sources])[0]
+        own = unit_averages(fit, table.sources)[0] if fit.has_unit_means else np.nan
+        self._levels = np.where(np.isnan(own), overall, own) + np.zeros((len(series.last_segments), 1))
+        deviations, later = self._filled[:, self._sources] - self._levels[series.row_unit], series.row_place[1:] > 0
+        now, before = deviations[1:][later], deviations[:-1][later]
+        squares = (now**2 + before**2).sum(axis=0) / 2
+        self._persistence = (now * before).sum(axis=0) / np.where(squares > 0, squares, 1.0)
 
-        sources = self._process.sources
-        deviations = self._filled[:, sources] - self._levels[grid_units(fit)]
-        later = np.delete(np.arange(bounds[-1]), bounds[:-1])
-        squares = (deviations[later] ** 2 + deviations[later - 1] ** 2).sum(axis=0) / 2
-        self._persistence = (deviations[later] * deviations[later - 1]).sum(axis=0) / np.where(
-            squares > 0, squares, 1.0
-        )
-        self._spread = np.sqrt(np.maximum(1 - self._persistence**2, 0.0))
+    @cached_property
+    def _kept_effects(self) -> dict[str, tuple[Floats, Floats]]:
+        """The level 2 variables that go with what is kept, given the data. The rest are drawn given them."""
+        table, written = self._table, self.fit.written
+        sources = {*written.sources, *(written.between.sources if written.between else ())} - set(written.modelled)
+        later = (row for row in table.paths if row.wave is None or row.wave > table.start_waves)
+        sources.update(row.right for row in later if row.is_cross_level and row.left in table.sources)
+        names = between_variables(self.fit)
+        kept = [name for name in names if name in sources or (self._keeps_first_rows and name in table.observed)]
+        if not kept:
+            return {}
+        (names, *estimates), parts = self.fit.unit_estimates(), level_two_parts(self.fit)
+        found = {name: (estimates[0][:, i], estimates[1][:, i]) for i, name in enumerate(names)}
+        found |= {
+            name: (parts[0][:, i], parts[1][:, i]) for name, i in written.position.items() if name in table.observed
+        }
+        return {name: found[name] for name in kept}
 
-    @property
-    def origin(self) -> Floats:
-        """Where the variables stand at the start, on average."""
-        return np.asarray(self._filled[self._begins].mean(axis=0))
+    def draw(self, count: int, random: np.random.Generator) -> tuple[Floats, Floats]:
+        """(count, grid rows, table.variables), and the level 2 variables, (count, units, variables)."""
+        fit, sampler, units = self.fit, self.sampler, len(self._levels)
+        kept = {
+            name: (mean + error * random.standard_normal((count, units))).ravel()
+            for name, (mean, error) in self._kept_effects.items()
+        }
+        effects = sampler.draw_between(random, np.tile(unit_groups(fit), count), kept)
+        wiring, system, _ = sampler.equations(1, 0, lasting_wave(fit))
+        means = with_identities(wiring, system, sampler.unit_means(effects))
+        effects, means = effects.reshape(count, units, effects.shape[1]), means.reshape(count, units, -1)
 
-    def draw(self, count: int, random: np.random.Generator) -> Floats:
-        """(count, grid rows, specification.variables)."""
-        fit, process = self.fit, self._process
-        shifts = np.zeros((count, len(self._levels), process.size))
-        if effects := fit.unit_effects:
-            factors = random.standard_normal((*shifts.shape[:2], len(effects.variables)))
-            means = effects.covariates @ effects.slopes.T + factors @ effects.root.T
-            shifts = means @ unit_shifts(fit.specification, process.system, effects.variables)[1]
         replicas = np.tile(self._cells, (count, 1, 1))
-        # Segments of about the same length run side by side.
-        classes = np.log2(self._ends - self._begins).astype(np.intp)
         with np.errstate(all="ignore"):
-            for members in (np.flatnonzero(classes == one) for one in np.unique(classes)):
-                self._run(replicas, members, shifts, random)
+            for members in alike_in_length(self._ends - self._begins):
+                self._run(replicas, members, effects, means, random)
+        replicas[..., self._sources] = self._cells[:, self._sources]
         is_missing = np.zeros(self._cells.shape, dtype=np.bool_)
         is_missing[:, self._observed] = np.isnan(self._cells[:, self._observed])
         replicas[:, is_missing] = np.nan
-        return replicas
+        return replicas, effects
 
-    def _run(self, replicas: Floats, members: Integers, shifts: Floats, random: np.random.Generator) -> None:
-        fit, process, count = self.fit, self._process, len(replicas)
+    def columns(self, count: int, random: np.random.Generator) -> Floats:
+        """(count, grid rows, series.columns)."""
+        series, between = self.fit.series, between_variables(self.fit)
+        cells, effects = self.draw(count, random)
+        columns = np.tile(series.values, (count, 1, 1))
+        for place, name in enumerate(series.columns):
+            if name in self._table.position:
+                columns[..., place] = cells[..., self._table.position[name]]
+            elif name in between:
+                columns[..., place] = effects[:, series.row_unit, between.index(name)] + 0 * series.values[:, place]
+        return columns
+
+    def _run(
+        self, replicas: Floats, members: Integers, effects: Floats, means: Floats, random: np.random.Generator
+    ) -> None:
+        fit, sampler, count = self.fit, self.sampler, len(replicas)
         begins, ends, segments = self._begins[members], self._ends[members], self._segments[members]
         units = fit.series.segment_unit[segments]
+        effects, means = (part[:, units].reshape(count * len(units), part.shape[2]) for part in (effects, means))
         rows = begins + np.arange((ends - begins).max())[:, None]
-        sources = self._plausible(rows.clip(max=ends - 1), process.sources, count, random)
-        levels, shifts = np.tile(self._levels[units], (count, 1)), shifts[:, units].reshape(-1, process.size)
+        padded = rows.clip(max=ends - 1)
+        sources = self._plausible(padded, self._sources, count, random) - means[:, self._sources]
+        levels = np.tile(self._levels[units], (count, 1)) - means[:, self._sources]
+        groups = np.tile(self._groups[padded], (1, count))
 
-        history = np.zeros((process.depth, *shifts.shape))
+        history = np.zeros((self._table.max_lag, *means.shape))
         if self._has_open_start:
-            past = Past(levels, sources[0], np.tile(self._filled[begins], (count, 1)), self._persistence, self._spread)
-            history = process.history(None if fit.initial == "zero" else random, past, shifts)
-        if self._is_given:
-            earlier = np.maximum(begins + np.arange(-process.depth, 0)[:, None], fit.series.segment_bounds[segments])
-            history[..., self._observed] = self._plausible(earlier, self._observed, count, random)
+            origin, spread = np.tile(self._filled[begins], (count, 1)) - means, np.sqrt(1 - self._persistence**2)
+            past = Past(levels, sources[0], origin, self._persistence, np.nan_to_num(spread))
+            history = sampler.history(None if fit.initial == "zero" else random, groups[0], effects, past)
+        if self._keeps_first_rows:
+            earlier = np.maximum(begins + np.arange(-len(history), 0)[:, None], fit.series.segment_bounds[segments])
+            first_rows = self._plausible(earlier, self._observed, count, random)
+            history[..., self._observed] = first_rows - means[:, self._observed]
 
-        if self._errors is None:
-            pushes = process.shocks(random, sources.shape[:2])
-        else:
-            pushes = self._errors.take(random.integers(len(self._errors), size=sources.shape[:2]), axis=0)
-        pushes += process.inputs(sources, levels, shifts)
-        cells = process.advance(history, pushes).reshape(len(rows), count, len(members), -1).swapaxes(0, 1)
+        errors = self._errors
+        if errors is not None:
+            errors = errors.take(random.integers(len(errors), size=groups.shape), axis=0)
+        wave = 1 if sampler.has_start_rows else self._table.start_waves + 1
+        cells = sampler.advance(
+            random, history, groups, effects, (sources, levels), first_wave=wave, disturbances=errors
+        )
+        cells = (cells + means).reshape(len(rows), count, len(members), -1).swapaxes(0, 1)
         if len(members) == 1:
             replicas[:, begins[0] : ends[0]] = cells[:, :, 0]
         else:
             replicas[:, rows[rows < ends]] = cells[:, rows < ends]
 
     def _plausible(self, rows: Integers, variables: Integers, count: int, random: np.random.Generator) -> Floats:
-        """These cells for each replica, (times, paths, variables). Missing ones are drawn given the data."""
+        """These cells for each replica, (times, series, variables). Missing ones are drawn given the data."""
         values, doubt = (
             np.tile(table[rows[..., None], variables], (1, count, 1)) for table in (self._filled, self._doubt)
         )
@@ -113,27 +190,99 @@ class Replicas:
 
 
 def simulate_fit(
-    fit: Fit, steps: int | None, seed: int | None, units: int | None, sources: object, latent: bool
+    fit: Fit,
+    steps: int | None,
+    *,
+    seed: int | None,
+    units: int | None,
+    days: int | None,
+    sources: object,
+    latent: bool,
+    missing_rate: float,
+    dropout: float,
+    groups: Groups,
 ) -> pd.DataFrame:
-    specification, effects = fit.specification, fit.unit_effects
     require_flag("latent", latent)
-    if fit.unidentified and ((latent and specification.latent) or (steps is not None and is_left_open_by_data(fit))):
-        open_rows = listing(fit.unidentified, len(fit.unidentified))
-        raise UnidentifiedError(f"These data would depend on what is not identified: {open_rows}. Repair the model.")
-    replicas = Replicas(fit)
+    if (latent and fit.written.latent) or (steps is not None and is_left_open_by_data(fit)):
+        require_determined("These data would", fit.unidentified)
+    column: Hashable = fit.options.group if isinstance(fit.options.group, str) else "group"
     if steps is None:
-        if units is not None or sources is not None:
-            raise OptionError("Without steps=, the units and sources are those of the fitted data. Pass steps= too.")
-        names = specification.observed + (specification.latent if latent else ())
-        cells = replicas.draw(1, random_generator(seed))[0]
-        return pd.DataFrame(cells[:, places(specification, names)], fit.series.grid_index.copy(), list(names))
-    between = pd.DataFrame()
-    if effects:
-        explained = effects.covariates @ effects.slopes.T
-        covariance = explained.T @ explained / len(explained) + effects.root @ effects.root.T
-        between = pd.DataFrame(covariance, list(effects.variables), list(effects.variables))
-    levels, covariance = source_moments(fit)
-    means = pd.DataFrame(levels[:1], columns=list(specification.sources))
-    sample = Sample({0: covariance}, lambda _, groups: means.iloc[groups], replicas.origin)
-    truth = Population(specification, fit.theta, between)
-    return draw_study(truth, steps, seed=seed, units=units, sources=sources, latent=latent, sample=sample)
+        if any(option is not None for option in (units, days, sources, groups)) or missing_rate or dropout:
+            raise OptionError("Without steps=, the units, sources and gaps are those of the data. Pass steps= too.")
+        return _replica(fit, random_generator(seed), latent, column)
+    require_whole_number("steps", steps, 1)
+    if isinstance(groups, dict) and sorted(map(str, groups)) == sorted(fit.table.groups):
+        sizes = {str(label): size for label, size in groups.items()}
+        groups = {label: sizes[label] for label in fit.table.groups}
+    elif groups is not None:
+        raise OptionError(f"groups= takes a dict with a size for each of the fit's groups: {list(fit.table.groups)}.")
+    truth = _population(fit, steps, has_given_sources=sources is not None)
+    known = (*truth.table.sources, *(truth.table.between.sources if truth.table.between else ()))
+    filled, begins = (
+        _filled_cells(fit)[0],
+        np.flatnonzero(fit.rows & ((fit.series.row_place == 0) | ~np.roll(fit.rows, 1))),
+    )
+    origin = filled[begins].mean(axis=0)
+    draw_units = partial(_draw_units, fit, list(dict.fromkeys(known)))
+    return draw_study(
+        truth,
+        steps,
+        seed=seed,
+        units=units,
+        days=days,
+        sources=sources,
+        latent=latent,
+        missing_rate=missing_rate,
+        dropout=dropout,
+        groups=groups,
+        group=column,
+        sample=Sample(_source_covariances(fit, truth.table.sources), draw_units, origin),
+    )
+
+
+def _replica(fit: Fit, random: np.random.Generator, latent: bool, column: Hashable) -> pd.DataFrame:
+    series, replicas = fit.series, Replicas(fit)
+    cells, effects = replicas.draw(1, random)
+    frame = study_frame(replicas.sampler, cells[0], effects[0], series.row_unit, series.grid_index.copy(), latent)
+    for name in set(frame.columns).intersection(series.columns).difference(fit.table.variables):
+        frame[name] += 0 * series.values[:, series.columns.index(name)]  # the gaps of person-level columns
+    if fit.table.groups:
+        frame.insert(0, column, np.array(fit.table.groups, dtype=object)[row_groups(fit)])
+    return frame
+
+
+def _population(fit: Fit, steps: int, has_given_sources: bool) -> Population:
+    table = given_sources(fit) if has_given_sources else fit.table
+    start = "zero" if fit.initial == "zero" else "stationary"
+    if steps <= table.last_wave or table.last_wave <= table.start_waves:
+        return Population(table, fit.theta, pd.DataFrame(), start)
+    if fit.options.by_wave:
+        raise OptionError(f"The estimates differ by wave, and end at wave {table.last_wave}. Ask for no more steps.")
+    # A short panel's sources have equations for its waves alone. Later ones follow an autoregression.
+    longer = getattr(fit, "_with_source_means", fit)
+    table = given_sources(longer) if has_given_sources else longer.table
+    if table.last_wave > table.start_waves and not has_given_sources:
+        raise OptionError(
+            f"The sources' equations end at wave {table.last_wave}. Pass sources=, or ask for fewer steps."
+        )
+    own = {name for row in fit.written.rows if row.kind != "intercept" for name in names_in(row.value)}
+    values = longer.named(longer.theta) | {name: value for name, value in fit.named(fit.theta).items() if name in own}
+    return Population(table, np.array(list(values.values())), pd.DataFrame(), start)
+
+
+def _draw_units(fit: Fit, names: list[str], random: np.random.Generator, groups: Integers) -> pd.DataFrame:
+    """The means of these sources in real units of the same groups, less the part of them that is chance."""
+    drawn, (averages, counts) = np.zeros((len(groups), len(names))), unit_averages(fit, names)
+    values = fit.series.values[:, list(map(fit.series.columns.index, names))]
+    for group, view in enumerate(regimes(fit, Where(), ()).values()):
+        members, real = groups == group, np.flatnonzero(unit_groups(fit) == group)
+        if not fit.has_unit_means:
+            drawn[members] = sample_moments(values[regime_rows(view)])[0]
+            continue
+        mean, covariance = sample_moments(averages[real])
+        within = sample_moments((values - averages[fit.series.row_unit])[regime_rows(view)])[1].diagonal()
+        chance = within * (1 / np.maximum(counts[real] - 1, 1)).mean(axis=0)
+        reliability = (1 - chance / np.maximum(covariance.diagonal(), 1e-300)).clip(0)
+        picked = np.nan_to_num(averages[random.choice(real, members.sum())] - mean)
+        drawn[members] = mean + np.sqrt(reliability) * picked
+    return pd.DataFrame(drawn, columns=names)

@@ -2,77 +2,101 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterator, Sequence
+
 import numpy as np
 import pandas as pd
 
 from ..errors import OptionError
-from ..estimation import Fit, Smoother, one_step_predictions
+from ..estimation import Fit
 from ..options import require_whole_number
-from ..system import Floats, Integers
-from .levels import grid_units, identities, observed_cells, places, unit_shifts
+from ..system import Flags, Floats, Integers
+from .moments import observed_cells, row_groups
+from .regimes import random_rows, unit_place, unit_values
 from .selection import Names, chosen
-from .wiring import wiring_of
+from .units import level_two_parts
+from .unobserved import is_left_open_by_data
+from .wiring import places, wiring_of
 
 
 def outcomes(fit: Fit) -> tuple[str, ...]:
     """The modelled observed variables: the columns of `fitted_values` and `prediction_errors`."""
-    sources = set(fit.specification.sources)
-    return tuple(name for name in fit.specification.observed if name not in sources)
+    sources = set(fit.written.sources)
+    return tuple(name for name in fit.written.observed if name not in sources)
 
 
-def is_left_open_by_data(fit: Fit) -> bool:
-    """Whether the law of the observed columns is itself undetermined. What the model leaves open does not change it."""
-    foreseen = {*fit.verdicts.unidentifiable, *fit.verdicts.derived}
-    return fit.flat_directions.shape[1] > fit.verdicts.missing_restrictions or not foreseen.issuperset(fit.unidentified)
+def on_frame(fit: Fit, values: Floats, names: Sequence[str], unit: Hashable) -> pd.DataFrame:
+    """On the index of the fitted frame, or on the rows of one unit in it."""
+    frame, rows = fit.series.label(values, names), fit.series.frame_rows
+    return frame if unit is None else frame[(rows >= 0) & (fit.series.row_unit[rows] == unit_place(fit, unit))]
 
 
 def fitted_values(fit: Fit) -> Floats:
     """Each outcome as predicted from all earlier rows of its unit and from this row's sources."""
-    specification, system = fit.specification, fit.system
-    predicted, cells = one_step_predictions(fit), observed_cells(fit)
-    if fit.unit_effects and len(exact := identities(specification, system, fit.unit_effects.variables)):
-        # The likelihood leaves the unit's effect out of an identity, because it only repeats other cells.
+    predicted, cells = fit.predictions().copy(), observed_cells(fit)
+    if fit.has_unit_means and len(exact := places(fit.written, wiring_of(fit).identities)):
+        # The likelihood leaves the unit's mean out of an identity, because it only repeats other cells.
         current = np.where(np.isnan(predicted), cells, predicted)
         for _ in exact:  # one identity may read another
             current[:, exact] = _right_sides(fit, current, cells, exact)
         predicted[:, exact] = np.where(fit.rows[:, None], current[:, exact], np.nan)
     if is_left_open_by_data(fit):
         predicted[np.isnan(cells)] = np.nan
-    return predicted[:, places(specification, outcomes(fit))]
+    return predicted[:, places(fit.written, outcomes(fit))]
 
 
 def prediction_errors(fit: Fit) -> Floats:
     """Each outcome less its fitted value. If the model is right, they are uncorrelated over time."""
-    return observed_cells(fit)[:, places(fit.specification, outcomes(fit))] - fitted_values(fit)
+    return observed_cells(fit)[:, places(fit.written, outcomes(fit))] - fitted_values(fit)
 
 
 def disturbances(fit: Fit) -> Floats:
-    """The error of each equation of `specification.modelled`, with unobserved terms at their smoothed values."""
-    specification, cells = fit.specification, observed_cells(fit)
-    modelled, pushes = places(specification, specification.modelled), np.zeros_like(cells)
-    if fit.unit_effects or np.isnan(cells).any():
-        if not fit.unidentified:
-            smoother = Smoother(fit)
-            cells = smoother.cells[0]
-        if fit.unit_effects:
-            shifts = unit_shifts(specification, fit.system, fit.unit_effects.variables)[1]
-            is_open = fit.unidentified or np.isnan(fit.unit_effects.covariance).any()
-            pushes += np.nan if is_open else (smoother.unit_effects[0] @ shifts)[grid_units(fit)]
+    """The error of each equation of `written.modelled`, with unobserved terms at their smoothed values."""
+    written, cells = fit.written, observed_cells(fit)
+    if not fit.unidentified and np.isnan(cells).any():
+        cells = fit.smoothed()[0]
+    if fit.has_unit_means:
+        cells = cells - (np.nan if fit.unidentified else level_two_parts(fit)[0][fit.series.row_unit])
     open_rows = set(fit.unidentified)
-    open_equations = {row.left for row in specification.rows if row.kind != "covariance" and row.name in open_rows}
-    pushes[:, places(specification, open_equations)] = pushes[~fit.rows] = np.nan
-    return (cells - pushes)[:, modelled] - _right_sides(fit, cells, cells, modelled)
+    open_equations = {row.left for row in fit.table.rows if row.kind != "covariance" and row.name in open_rows}
+    modelled = places(written, written.modelled)
+    errors = cells[:, modelled] - _right_sides(fit, cells, cells, modelled)
+    errors[:, [name in open_equations for name in written.modelled]] = errors[~fit.rows] = np.nan
+    return errors
+
+
+def _by_regime(fit: Fit) -> Iterator[tuple[Fit, Flags]]:
+    """The fit as seen in each group and wave, with the grid rows that it describes."""
+    table, waves, groups = fit.table, fit.series.row_place + 1, row_groups(fit)
+    last = max([table.start_waves, *(row.wave or 0 for row in table.rows if not row.is_implicit)])
+    for group, label in enumerate(table.groups or [None]):
+        for wave in range(1, min(last, waves.max()) + 1):
+            yield fit.regime(1, label, wave), (groups == group) & (waves == wave)
+        yield fit.regime(1, label), (groups == group) & (waves > last)
 
 
 def _right_sides(fit: Fit, current: Floats, earlier: Floats, equations: Integers) -> Floats:
-    """NaN where a term is, or lies before the start of its segment."""
-    system, bounds = fit.system, fit.series.segment_bounds
-    age = np.arange(len(current)) - np.repeat(bounds[:-1], np.diff(bounds))
-    sums = np.tile(system.intercepts[equations], (len(current), 1))
-    for lag, paths in zip(system.lags, system.paths[:, equations], strict=True):
-        terms = np.where(age[:, None] >= lag, np.roll(earlier, lag, axis=0), np.nan) if lag else current
-        sums += np.where(np.isnan(terms) @ np.abs(paths.T) > 0, np.nan, np.nan_to_num(terms) @ paths.T)
-    return sums
+    """NaN where a term is, or lies before the start of its segment, and in a wave without that equation."""
+    series, position, sums = fit.series, fit.written.position, np.full(current.shape, np.nan)
+    for view, is_described in _by_regime(fit):
+        rows, system, random = np.flatnonzero(is_described), view.system, random_rows(view)
+        terms = {
+            lag: np.where(series.row_place[rows, None] >= lag, earlier[(rows - lag).clip(0)], np.nan)
+            for lag in system.lags
+        }
+        terms[0] = current[rows]
+        values = np.tile(system.intercepts, (len(rows), 1))
+        for causes, paths in zip(terms.values(), system.paths, strict=True):
+            values += np.where(np.isnan(causes) @ np.abs(paths.T) > 0, np.nan, np.nan_to_num(causes) @ paths.T)
+        if slopes := [row for row in random if row.kind == "path"]:
+            for row, own in zip(slopes, unit_values(view, slopes)[0][series.row_unit[rows]].T, strict=True):
+                left, right = position[row.left], position[row.right]
+                values[:, left] += (own - system.paths[system.lags.index(row.lag), left, right]) * terms[row.lag][
+                    :, right
+                ]
+        described = places(fit.written, (row.left for row in view.specification.covariances if row.is_variance))
+        sums[np.ix_(rows, described)] = values[:, described]
+    return sums[:, equations]
 
 
 def autocorrelations(fit: Fit, errors: Floats, lags: int) -> tuple[Floats, Floats]:
@@ -80,8 +104,8 @@ def autocorrelations(fit: Fit, errors: Floats, lags: int) -> tuple[Floats, Float
 
     A pair never crosses a unit or a day. With one complete series they are the usual sample autocorrelations.
     """
-    bounds, seen = fit.series.segment_bounds, ~np.isnan(errors)
-    age, counts = np.arange(len(errors)) - np.repeat(bounds[:-1], np.diff(bounds)), np.maximum(seen.sum(axis=0), 1)
+    age, seen = fit.series.row_place, ~np.isnan(errors)
+    counts = np.maximum(seen.sum(axis=0), 1)
     centred = np.nan_to_num(errors - np.nansum(errors, axis=0) / counts)
     values, pairs = np.zeros((2, lags, errors.shape[1]))
     for lag in range(1, min(lags, int(age.max())) + 1):
@@ -97,14 +121,12 @@ def autocorrelations(fit: Fit, errors: Floats, lags: int) -> tuple[Floats, Float
 
 def autocorrelation_tables(fit: Fit, lags: int | None, variables: Names = None) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Of the prediction errors, with their standard errors. Identities only repeat others, and are left out."""
-    specification, longest = fit.specification, int(np.diff(fit.series.segment_bounds).max())
+    longest = int(fit.series.row_place.max()) + 1
     if lags is not None:
         require_whole_number("lags", lags, 1)
     if longest <= (lags or 1):
         raise OptionError(f"No two rows of one series, unit or day are {lags or 1} apart. The longest has {longest}.")
-    indicators = {row.left for row in specification.paths if row.right in specification.latent}
-    exact = wiring_of(fit).undisturbed - indicators
-    names = list(chosen("variables", variables, [name for name in outcomes(fit) if name not in exact]))
+    names = list(chosen("variables", variables, fit.outcomes))
     errors = prediction_errors(fit)[:, [outcomes(fit).index(name) for name in names]]
     values, spreads = autocorrelations(fit, errors, lags or min(longest - 1, max(3, min(longest // 4, 20))))
     paired = np.flatnonzero(~np.isnan(values).all(axis=1))

@@ -1,25 +1,34 @@
-"""Impulse responses, and the variance decomposition that is made of them."""
+"""Impulse responses, and the forecast error variance decomposition that is made of them.
+
+The responses `R[k] = (I - C)^-1 sum(Bj R[k-j])` start from `R[0] = (I - C)^-1 P`, where the columns of P are the
+impulses. A disturbance's share of the variance h steps ahead is its part of `sum(R[k]^2 for k < h)`, with P a Cholesky
+factor of Omega.
+
+Reference: Lutkepohl (2005), New Introduction to Multiple Time Series Analysis, sections 2.3 and 3.7.
+"""
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..data import listing
-from ..errors import DsemWarning, OptionError
+from ..errors import OptionError
 from ..estimation import Fit
 from ..options import require_choice, require_flag, require_whole_number
+from ..phrases import listed
 from ..system import Floats, System
-from .intervals import Estimated, Intervals, bands, labelled
-from .part import Part, between
+from .intervals import Estimated, Intervals, bands, estimated_in_each, labelled
+from .part import Part, between, reachable_lag, waves_up_to
 from .quantities import Quantity
 from .recursion import cholesky, is_root_of
+from .regimes import Where, one_regime
 from .selection import Names, chosen, crossed
-from .wiring import Wiring, wiring_of
+from .warning import warn
+from .wiring import wiring_of
 
 _IMPULSES = {
     "unit": "a unit impulse",
@@ -43,22 +52,39 @@ class Decomposition(Estimated):
     order: tuple[str, ...]
 
 
-def impulse_responses(
-    fit: Fit, steps: int, cause: Names, effect: Names, impulse: str, order: Names, cumulative: bool, method: Intervals
-) -> Responses:
-    specification = fit.specification
+class Impulses(NamedTuple):
+    """The keywords of `Result.impulse_responses` that choose the impulses and the responses."""
+
+    cause: Names = None
+    effect: Names = None
+    impulse: str = "unit"
+    order: Names = None
+    cumulative: bool = False
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        return ("path",) if self.impulse == "unit" else ("path", "covariance")
+
+
+def impulse_responses(fit: Fit, steps: int, asked: Impulses, where: Where, method: Intervals) -> Responses:
     require_whole_number("steps", steps, 0)
-    require_choice("impulse", impulse, _IMPULSES)
-    require_flag("cumulative", cumulative)
-    if order is not None and impulse != "cholesky":
-        raise OptionError(f"order= has no effect on impulse={impulse!r}. Pass impulse='cholesky' with it.")
+    require_choice("impulse", asked.impulse, _IMPULSES)
+    require_flag("cumulative", asked.cumulative)
+    if asked.order is not None and asked.impulse != "cholesky":
+        raise OptionError(f"order= has no effect on impulse={asked.impulse!r}. Pass impulse='cholesky' with it.")
+    return estimated_in_each(fit, where, method, lambda view: _responses(view, steps, asked, method), asked.kinds)
+
+
+def _responses(fit: Fit, steps: int, asked: Impulses, method: Intervals) -> Responses:
+    specification, (cause, effect, impulse, order, cumulative) = fit.specification, asked
+    steps = reachable_lag(fit, steps)
     causes = chosen("cause", cause, specification.variables, default_causes(fit, impulse))
     effects = chosen("effect", effect, specification.variables, specification.modelled)
-    shocks = _Shocks(fit, impulse, causes, effects, order)
+    shocks = _Shocks(fit, impulse, causes, effects, order, steps)
     part, ends = shocks.part, shocks.part.places(effects)
 
     def compute(systems: System) -> Floats:
-        responses = part.responses(systems, shocks.impulses(systems), steps)[..., ends].swapaxes(0, 1)
+        responses = part.responses(systems, shocks.impulses, steps)[..., ends].swapaxes(0, 1)
         return responses.cumsum(axis=1) if cumulative else responses
 
     shape = (int(steps) + 1, len(causes), len(effects))
@@ -68,49 +94,54 @@ def impulse_responses(
     return Responses(*fields, impulse, shocks.order)
 
 
-def responses_to_draw(
-    fit: Fit,
-    steps: int | Responses,
-    cause: Names,
-    effect: Names,
-    impulse: str,
-    order: Names,
-    cumulative: bool,
-    method: Intervals,
-) -> Responses:
+def responses_to_draw(fit: Fit, steps: int | Responses, asked: Impulses, where: Where, method: Intervals) -> Responses:
     """Those given in place of `steps`, or else by default those to every cause that acts on something."""
     if isinstance(steps, Responses):
-        has_names = any(names is not None for names in (cause, effect, order))
-        if has_names or (impulse, cumulative, method) != ("unit", False, Intervals()):
+        has_names = any(names is not None for names in (asked.cause, asked.effect, asked.order))
+        if has_names or (asked, where, method) != (Impulses(), Where(), Intervals()):
             raise OptionError("Other arguments cannot change responses that are already computed.")
+        if steps.estimate.index.nlevels > 1:
+            raise OptionError("These responses are of several groups or waves. Choose one with group= or wave=.")
         return steps
-    if not fit.specification.max_lag:
+    if not fit.written.max_lag:
         raise OptionError("A model without lags has no responses over time. See effects().")
-    if cause is None:
-        acting = {row.right for row in wiring_of(fit).paths}
-        cause = [name for name in default_causes(fit, impulse) if name in acting] or None
-    return impulse_responses(fit, steps, cause, effect, impulse, order, cumulative, method)
+    view = one_regime(fit, where, asked.kinds)
+    if asked.cause is None:
+        acting = {row.right for row in wiring_of(view).paths}
+        asked = asked._replace(cause=[name for name in default_causes(view, asked.impulse) if name in acting] or None)
+    return impulse_responses(
+        fit, steps, asked, where._replace(group=view.seen_in.group, wave=view.seen_in.wave), method
+    )
 
 
-def variance_decomposition(fit: Fit, steps: int, effect: Names, order: Names, method: Intervals) -> Decomposition:
-    specification = fit.specification
+def variance_decomposition(
+    fit: Fit, steps: int, effect: Names, order: Names, where: Where, method: Intervals
+) -> Decomposition:
     require_whole_number("steps", steps, 1)
+    kinds = ("path", "covariance")
+    return estimated_in_each(fit, where, method, lambda view: _shares(view, steps, effect, order, method), kinds)
+
+
+def _shares(fit: Fit, steps: int, effect: Names, order: Names, method: Intervals) -> Decomposition:
+    specification, steps = fit.specification, reachable_lag(fit, steps - 1) + 1
     causes, effects = (
         _disturbed(fit, specification.modelled),
         chosen("effect", effect, specification.modelled),
     )
-    shocks = _Shocks(fit, "cholesky", causes, effects, order)
+    shocks = _Shocks(fit, "cholesky", causes, effects, order, steps - 1)
     part, ends = shocks.part, shocks.part.places(effects)
 
     def compute(systems: System) -> Floats:
-        responses = part.responses(systems, shocks.impulses(systems), steps - 1)[..., ends]
+        responses = part.responses(systems, shocks.impulses, steps - 1)[..., ends]
         variances = (responses * responses).cumsum(axis=0).transpose(1, 0, 3, 2)
         return np.asarray(variances / variances.sum(axis=3, keepdims=True))
 
     shape = (int(steps), len(effects), len(causes))
     found = bands(Quantity(part, compute, shape, shape[0] * len(causes) / part.size), method)
     np.clip(found.values[2:], 0.0, 1.0, out=found.values[2:])
-    given = ", given the sources" * bool(specification.sources) + ", within units" * bool(fit.unit_effects)
+    given = ", given the sources" if specification.sources else ""
+    if fit.has_unit_means and fit.seen_in.level == 1:
+        given += ", within units"
     description = f"Shares of the forecast error variance{given}.{shocks.remark}"
     index = pd.RangeIndex(1, steps + 1, name="step")
     return Decomposition(*labelled(found, index, crossed(effect=effects, cause=causes), description), shocks.order)
@@ -129,12 +160,14 @@ def _disturbed(fit: Fit, names: Sequence[str]) -> tuple[str, ...]:
 class _Shocks:
     """What one impulse in each cause adds to the equations."""
 
-    def __init__(self, fit: Fit, kind: str, causes: Sequence[str], effects: Sequence[str], order: Names) -> None:
+    def __init__(
+        self, fit: Fit, kind: str, causes: Sequence[str], effects: Sequence[str], order: Names, steps: int
+    ) -> None:
         specification, self._kind = fit.specification, kind
-        self.order, self.remark = _cholesky_order(wiring_of(fit), order) if kind == "cholesky" else ((), "")
+        self.order, self.remark = _cholesky_order(fit, order, steps) if kind == "cholesky" else ((), "")
         # Even the size of an orthogonal impulse depends on the disturbances before it, and on the sources.
         involved = (*causes, *self.order, *specification.sources) if kind == "cholesky" else causes
-        self.part: Part = between(fit, involved, effects, () if kind == "unit" else ("covariance",))
+        self.part: Part = between(fit, involved, effects, () if kind == "unit" else ("covariance",), steps)
         self._starts = self.part.places(causes)
         if kind == "cholesky":
             self._sources, ordered = self.part.places(specification.sources), self.part.places(self.order)
@@ -159,26 +192,24 @@ class _Shocks:
         return np.where(np.isin(self._starts, self._sources)[:, None], separate, orthogonal)
 
 
-def _cholesky_order(wiring: Wiring, order: Names) -> tuple[tuple[str, ...], str]:
+def _cholesky_order(fit: Fit, order: Names, steps: int) -> tuple[tuple[str, ...], str]:
     """Of the modelled variables whose disturbances covary, and a sentence that states it."""
-    specification, linked = wiring.specification, wiring.covarying
+    specification = fit.specification
+    linked = {name for view in waves_up_to(fit)[: steps + 1] for name in wiring_of(view).covarying}
     if isinstance(order, set | frozenset):
         raise OptionError("order= cannot be a set, which has no order. Give a list.")
     given = chosen("order", order, specification.modelled)
     if absent := [name for name in specification.modelled if name in linked and name not in given]:
         raise OptionError(
-            f"order= leaves out {listing(absent, len(absent))}. List every variable whose disturbance covaries with "
-            "another."
+            f"order= leaves out {listed(absent)}. List every variable whose disturbance covaries with another."
         )
     used = tuple(name for name in given if name in linked)
     if not used:
         return (), ""
-    words = listing(used, len(used), most=25)
+    words = listed(used, 25) if len(used) > 25 else ", ".join(used)
     if order is None:
-        warnings.warn(
+        warn(
             f"The disturbances covary, so the result depends on their order. The model's was used: {words}. "
-            "Earlier ones get the credit for what they share with later ones. State the order with order=[...].",
-            DsemWarning,
-            stacklevel=5,
+            "Earlier ones get the credit for what they share with later ones. State the order with order=[...]."
         )
     return used, f" Cholesky order: {words}."

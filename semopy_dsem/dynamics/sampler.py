@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..estimation import diagonal_scale
 from ..syntax import Level, Row, Specification
 from ..system import Floats, Integers, Layout, System, VectorFunction, multipliers, reduced_form
 from .process import Past, Process, drawable_root, times
@@ -74,6 +75,8 @@ class Sampler:
         system.omega[unwritten, unwritten] = 1.0
         if source_covariance is not None:
             system.omega[np.ix_(wiring.sources, wiring.sources)] = source_covariance
+        if any(row.is_implicit and not row.is_variance for row in regime.covariances):
+            system.omega[:] = _nearest_covariance(system.omega)
         return _Equations(wiring, system, cross_level)
 
     def draw_between(self, random: np.random.Generator, groups: Integers, kept: Mapping[str, Floats]) -> Floats:
@@ -105,6 +108,8 @@ class Sampler:
         wiring, system, _ = self.equations(1, group, wave)
         rows = [row for row in wiring.specification.rows if row.random]
         values = effects[:, [self._between_place[str(row.random)] for row in rows]]
+        is_log = [row.is_variance for row in rows]
+        values[:, is_log] = np.exp(values[:, is_log])
         return by_unit(wiring.specification, system, rows, values) if rows else system
 
     def process(self, group: int, wave: int, effects: Floats) -> tuple[Process, Floats]:
@@ -173,13 +178,25 @@ class Sampler:
         return table[depth:]
 
 
+def _nearest_covariance(omega: Floats) -> Floats:
+    """Estimates of the rows that a fit supplies can imply correlations beyond 1, which no text could prevent."""
+    scale = diagonal_scale(omega)[:, None]
+    variances, axes = np.linalg.eigh(omega / scale / scale.T)
+    if variances[0] > -1e-9:
+        return omega
+    root = scale * axes * np.sqrt(variances.clip(0)) * omega.any(axis=1, keepdims=True)
+    return np.asarray(root @ root.T)
+
+
 def by_unit(specification: Specification, system: System, rows: list[Row], effects: Floats) -> System:
-    """With an axis of units, whose `effects` are the slopes and log variances of these `rv` rows."""
+    """With an axis of units, whose `effects` are their own values of these `rv` rows. Correlations stay as they are."""
     paths, omega = np.repeat(system.paths[:, None], len(effects), axis=1), np.tile(system.omega, (len(effects), 1, 1))
     for row, values in zip(rows, effects.T, strict=True):
         left, right = specification.position[row.left], specification.position[row.right]
         if row.is_variance:
-            omega[:, left, left] = np.exp(values)
+            factors = np.sqrt(values / system.omega[left, left])[:, None]
+            omega[:, left] *= factors
+            omega[:, :, left] *= factors
         else:
             paths[system.lags.index(row.lag), :, left, right] = values
     return system._replace(paths=paths, omega=omega)

@@ -6,14 +6,19 @@ import numpy as np
 import pandas as pd
 
 from ..errors import UnidentifiedError
-from ..estimation import Fit, Flags
-from ..system import STABLE_BELOW, Floats, Integers, System, roots
+from ..estimation import Fit
+from ..system import STABLE_BELOW, Flags, Floats, Integers, System, roots
 from .part import Part
 from .quantities import Quantity
+from .regimes import Where, in_each
 from .wiring import wiring_of
 
 
-def root_table(fit: Fit) -> pd.DataFrame:
+def root_table(fit: Fit, where: Where) -> pd.DataFrame:
+    return pd.DataFrame(in_each(fit, where, _roots))
+
+
+def _roots(fit: Fit) -> pd.DataFrame:
     specification, system = fit.specification, fit.system
     values: list[complex] = []
     owners: list[str] = []
@@ -31,8 +36,8 @@ def root_table(fit: Fit) -> pd.DataFrame:
     return pd.DataFrame({**columns, "variables": np.array(owners, dtype=object)[order]})
 
 
-def is_stable(fit: Fit) -> bool:
-    table = root_table(fit)
+def is_stable(fit: Fit, where: Where) -> bool:
+    table = root_table(fit, where)
     if (table["modulus"] >= STABLE_BELOW).any():
         return False
     if len(open_groups := table["variables"][table["modulus"].isna()]):

@@ -1,17 +1,16 @@
-"""Latent variables, missing cells and the units' effects, given all the data."""
+"""Latent variables and missing cells, given all the data."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from ..errors import OptionError, UnidentifiedError
-from ..estimation import Fit, Smoother
+from ..estimation import Fit
 from ..phrases import listed
-from .levels import places
+from .wiring import places
 
 
 class Smoothed(NamedTuple):
@@ -27,37 +26,30 @@ def require_determined(what: str, open_rows: Sequence[str]) -> None:
         raise UnidentifiedError(f"{what} depend on what is not identified: {names}. Repair the model.")
 
 
+def is_left_open_by_data(fit: Fit) -> bool:
+    """Whether the law of the observed columns is itself undetermined. What the model leaves open does not change it."""
+    foreseen = {*fit.verdicts.unidentifiable, *fit.verdicts.derived}
+    if not fit.unidentified:
+        return False
+    return fit.flat_directions.shape[1] > fit.verdicts.missing_restrictions or not foreseen.issuperset(fit.unidentified)
+
+
 def factor_scores(fit: Fit) -> Smoothed:
-    if not fit.specification.latent:
-        raise OptionError("This model has no latent variable. For missing cells, use imputed().")
+    if not fit.written.latent:
+        elsewhere = "For those of level 2, use unit_effects()" if fit.written.between else "For gaps, use imputed()"
+        raise OptionError(f"This model has no latent variable that changes from row to row. {elsewhere}.")
     # Setting a marker's intercept to zero gives a diffuse level its origin.
-    levels = {row.name for row in fit.specification.intercepts if fit.normalised}
+    levels = {row.name for row in fit.table.intercepts if fit.normalised}
     require_determined("Factor scores", [name for name in fit.unidentified if name not in levels])
-    return _smoothed(fit, fit.specification.latent)
+    return _smoothed(fit, fit.written.latent)
 
 
 def imputed(fit: Fit) -> Smoothed:
-    # What the model itself leaves open does not change the law of the observed columns.
     foreseen = {*fit.verdicts.unidentifiable, *fit.verdicts.derived}
     require_determined("Missing cells", [name for name in fit.unidentified if name not in foreseen])
-    return _smoothed(fit, fit.specification.observed)
+    return _smoothed(fit, fit.written.observed)
 
 
 def _smoothed(fit: Fit, names: tuple[str, ...]) -> Smoothed:
-    wanted = places(fit.specification, names)
-    return Smoothed(*(fit.series.label(part[:, wanted], names) for part in Smoother(fit).cells))
-
-
-def between_covariance(fit: Fit) -> pd.DataFrame | None:
-    effects = fit.unit_effects
-    return effects and pd.DataFrame(effects.covariance.copy(), list(effects.variables), list(effects.variables))
-
-
-def unit_effects(fit: Fit) -> Smoothed:
-    if fit.unit_effects is None:
-        raise OptionError("This fit has no random intercepts. Pass unit=, and leave intercepts='random'.")
-    require_determined("The units' effects", fit.unidentified)
-    if np.isnan(fit.unit_effects.covariance).any():
-        raise UnidentifiedError("The units' effects cannot be told from the diffuse level of a latent variable.")
-    names = list(fit.unit_effects.variables)
-    return Smoothed(*(pd.DataFrame(part.copy(), fit.series.units, names) for part in Smoother(fit).unit_effects))
+    wanted = places(fit.written, names)
+    return Smoothed(*(fit.series.label(part[:, wanted], names) for part in fit.smoothed()))

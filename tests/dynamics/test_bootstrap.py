@@ -74,12 +74,12 @@ def test_unidentified_cells_get_no_bootstrap_interval():
 
 
 def test_failed_draws_are_reported(monkeypatch):
-    refit, result = bootstrap.refit_many, fitted("autoregression")
+    refit, result = bootstrap._refit_replicas, fitted("autoregression")
 
     def fail(count):
         lost = iter(np.where(np.arange(100) < count, np.nan, 0.0))
         monkeypatch.setattr(
-            bootstrap, "refit_many", lambda state, draws: refit(state, draws) + [[next(lost)] for _ in draws]
+            bootstrap, "_refit_replicas", lambda *task: refit(*task) + np.array([[next(lost)] for _ in range(task[1])])
         )
         return result.effects(intervals="bootstrap", draws=100)
 

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -52,19 +50,19 @@ def test_a_local_level_agrees_with_statsmodels():
 
 
 @pytest.mark.parametrize(
-    "kind", ["factor", "factor with gaps", "zero start", "panel", "diary", "loop", "static factor"]
+    "kind",
+    ["factor", "factor with gaps", "zero start", "stationary panel", "stationary diary", "loop", "static factor"],
 )
 def test_forecasts_are_the_conditional_law_of_the_future(kind):
     result, steps = fitted(kind), 3
     state, specification = result._fit, result.specification
-    series, effects = state.series, state.unit_effects
+    series, between = state.series, result.between_covariance
     bounds, last = series.segment_bounds, series.segment_unit == series.segment_unit[-1]
     runs = [series.values[bounds[k] : bounds[k + 1]] for k in np.flatnonzero(last)]
     ahead = [2.0 if name in specification.sources else np.nan for name in specification.observed]
     runs[-1] = np.vstack([runs[-1], *[ahead] * steps])
-    unit = Unit(
-        specification, state.theta, runs, state.initial, *((effects.variables, effects.covariance) if effects else ())
-    )
+    random = () if between is None else (list(between), between.to_numpy())
+    unit = Unit(state.specification, state.theta, runs, state.initial, *random)
     mean, covariance = unit.given()
     ours = result.forecast(steps, future_of(result), latent=True)
     places = [specification.position[name] for name in ours.mean]
@@ -98,17 +96,11 @@ def test_a_one_step_forecast_is_the_fitted_value_of_the_next_row(kind):
     specification, state = result.specification, result._fit
     future = frame[list(specification.sources)].iloc[-1].fillna(0.0).to_dict() or None
     shorter = series_for(specification, frame[:-1], state.options)
-    earlier = dsem.Result(replace(state, series=shorter, rows=state.rows[:-1].copy()))
+    earlier = dsem.Result(state.apply(shorter))
     expected, ours = result.fitted_values().iloc[-1], earlier.forecast(1, future).mean.iloc[-1]
     if state.rows[-1] and frame[list(specification.sources)].iloc[-1].notna().all():
         # The moments of the sources, and the scale of the unit effects, move a little with the last row.
-        tolerance = (
-            0.05
-            if (specification.sources and not state.is_complete) or kind == "covarying source"
-            else 2e-3
-            if state.unit_effects
-            else 1e-5
-        )
+        tolerance = 0.05 if (specification.sources and not state.is_complete) or kind == "covarying source" else 1e-5
         assert_allclose(ours, expected, atol=tolerance, rtol=1e-6)
     assert np.isfinite(result.forecast(3, future_of(result)).upper).all(axis=None)
 
@@ -179,7 +171,7 @@ def test_an_empty_last_day_is_continued_from_the_stationary_law():
 def test_a_unit_too_short_to_start_from_is_named():
     frame = pd.concat([case("pooled")[1], pd.DataFrame({"id": [99], "t": [0], "a": [1.0]})], ignore_index=True)
     with pytest.warns(dsem.DsemWarning, match="unit 99"):
-        mean = fit(FREE_PAIR, frame, **PANEL, initial="conditional").forecast(2).mean
+        mean = fit(FREE_PAIR, frame, **PANEL, intercepts="pooled").forecast(2).mean
     assert mean.isna().any(axis=1).tolist() == [False] * 60 + [True] * 2
 
 

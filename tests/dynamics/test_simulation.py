@@ -109,17 +109,19 @@ def test_a_replica_keeps_the_design_and_can_be_fitted(kind):
     assert not np.allclose(replica.fillna(0), real.fillna(0))
     again = fit(text, replica, **options)
     assert again.nobs == result.nobs
-    assert not ((again.params - result.params).abs() > 5 * np.fmax(result.std_errors, again.std_errors)).any()
+    is_estimated = result.std_errors.notna()
+    assert again.params.isna().equals(result.params.isna())
+    assert ((again.params - result.params).abs() < 5 * np.fmax(result.std_errors, again.std_errors))[is_estimated].all()
 
 
-@pytest.mark.parametrize("kind", ["factor with gaps", "zero start", "diary", "loop"])
+@pytest.mark.parametrize("kind", ["factor with gaps", "zero start", "stationary diary", "loop"])
 def test_replicas_have_the_law_that_was_fitted(kind):
     state = fitted(kind)._fit
-    series, effects = state.series, state.unit_effects
+    series, between = state.series, fitted(kind).between_covariance
     runs = np.split(series.values, series.segment_bounds[1:-1])[:2]
-    random = (effects.variables, effects.covariance) if effects else ()
+    random = () if between is None else (list(between), between.to_numpy())
     unit = Unit(state.specification, state.theta, [run[:8] for run in runs], state.initial, *random)
-    draws = Replicas(state).draw(6000, np.random.default_rng(0))[:, : unit.shape[0]].reshape(6000, -1)[:, unit.seen]
+    draws = Replicas(state).draw(6000, np.random.default_rng(0))[0][:, : unit.shape[0]].reshape(6000, -1)[:, unit.seen]
     covariance = unit.covariance[np.ix_(unit.seen, unit.seen)]
     scale = np.sqrt(covariance.diagonal())
     assert_allclose(draws.mean(axis=0) / scale, unit.mean[unit.seen] / scale, atol=0.06)

@@ -90,6 +90,8 @@ KINDS = {
     "panel with source": lambda: (FREE_LOOP, simulate(LOOP, 30, units=8, between=1.0, persistence=0.5), PANEL),
     "panel with identity": lambda: (FREE_PAIR + SUM, summed(simulate(PAIR, 20, units=10, between=1.0)), PANEL),
     "diary": lambda: (FREE_PAIR, diary(), DIARY),
+    "stationary panel": lambda: (*case("panel")[:2], PANEL | {"initial": "stationary"}),
+    "stationary diary": lambda: (FREE_PAIR, diary(), DIARY | {"initial": "stationary"}),
     "unit root": lambda: ("a ~ 1*L1(a) + z\nz ~ L1(z)\nb ~ a + L1(b)", walk(), {}),
     "local level": lambda: ("level =~ flow\nlevel ~ 1*L1(level)\nflow ~ 0*1", nile(), {}),
     "mediation": lambda: ("m ~ x\ny ~ m + x", simulate("m ~ 0.5*x\ny ~ 0.6*m + 0.2*x", 100), {}),

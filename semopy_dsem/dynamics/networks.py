@@ -1,0 +1,209 @@
+"""The temporal, contemporaneous and between-person networks of a multilevel vector autoregression.
+
+The temporal network has the reduced form's lagged coefficients. The other two are Gaussian graphical models: partial
+correlations `-K[i, j] / sqrt(K[i, i] K[j, j])`, where K is the inverse covariance of the one-step errors, or of the
+unit means. Standard errors are by the delta method.
+
+Reference: Epskamp, Waldorp, Mottus and Borsboom (2018), The Gaussian graphical model in cross-sectional and time-series
+data.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from ..errors import OptionError
+from ..estimation import Fit, p_values
+from ..options import require_choice, require_flag, require_whole_number
+from ..system import Floats, Integers, System
+from .intervals import Intervals, bands
+from .moments import BetweenModel, between_variables, source_moments, traits
+from .part import whole
+from .quantities import Quantity, covariance_root
+from .regimes import Where, in_words, one_regime, regimes
+from .selection import Names, chosen
+from .standardising import standard_deviations
+from .wiring import places, wiring_of
+
+_ROUNDING = 1e-12
+_SINGULAR = 1e-8
+_STEP = 1e-4  # of a standard error
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Networks:
+    """Weighted adjacency matrices, each of which is None if the fit has no such network.
+
+    Attributes
+    ----------
+    temporal : DataFrame or None
+        From the variable of each row, `lag` steps ago, to that of each column.
+    contemporaneous, between : DataFrame or None
+        Partial correlations of the one-step errors, and of the units' means, with zeros on the diagonal.
+    frames, std_err, p_values : dict of DataFrame
+        The estimates, their standard errors and their p-values, by those three names.
+    """
+
+    frames: dict[str, pd.DataFrame]
+    std_err: dict[str, pd.DataFrame]
+    p_values: dict[str, pd.DataFrame]
+    lag: int
+    description: str
+
+    @property
+    def temporal(self) -> pd.DataFrame | None:
+        return self.frames.get("temporal")
+
+    @property
+    def contemporaneous(self) -> pd.DataFrame | None:
+        return self.frames.get("contemporaneous")
+
+    @property
+    def between(self) -> pd.DataFrame | None:
+        return self.frames.get("between")
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        require_choice("network", name, self.frames)
+        return self.frames[name]
+
+    @property
+    def graphs(self) -> dict[str, nx.Graph[str]]:
+        """New networkx graphs by name, the temporal one directed. Edges have `weight`, `std_err` and `p_value`."""
+        graphs: dict[str, nx.Graph[str]] = {}
+        for name, frame in self.frames.items():
+            graph: nx.Graph[str] = nx.DiGraph() if name == "temporal" else nx.Graph()
+            graph.add_nodes_from(frame.index)
+            weights, errors, tests = (part[name].to_numpy() for part in (self.frames, self.std_err, self.p_values))
+            for i, j in np.argwhere(np.nan_to_num(weights)):
+                edge = {"weight": float(weights[i, j]), "std_err": float(errors[i, j]), "p_value": float(tests[i, j])}
+                graph.add_edge(frame.index[i], frame.columns[j], **edge)
+            graphs[name] = graph
+        return graphs
+
+    def __repr__(self) -> str:
+        parts = (f"{name.capitalize()}\n{frame.round(3)}" for name, frame in self.frames.items())
+        return "\n\n".join([self.description, *parts])
+
+    def _repr_html_(self) -> str:
+        parts = (f"<h4>{name.capitalize()}</h4>{frame.round(3).to_html()}" for name, frame in self.frames.items())
+        return f"<p>{escape(self.description)}</p>{''.join(parts)}"
+
+
+def networks(fit: Fit, variables: Names, lag: int, std_est: bool, where: Where) -> Networks:
+    require_whole_number("lag", lag, 1)
+    require_flag("std_est", std_est)
+    view = one_regime(fit, where, ("path", "covariance"))
+    if len(regimes(fit, where, ())) > 1:
+        raise OptionError(f"Each group has networks of its own. Choose one, as in group={view.seen_in.group!r}.")
+    if lag > max(view.specification.max_lag, 1):
+        raise OptionError(f"lag={lag} is past the model's longest, which is {view.specification.max_lag}.")
+    nodes = _nodes(view)
+    names = list(chosen("variables", variables, nodes))
+    found = {}
+    if view.specification.max_lag:
+        found["temporal"] = names, _temporal(view, names, lag, std_est)
+    found["contemporaneous"] = names, _contemporaneous(view, nodes, names)
+    centred = getattr(fit, "_with_source_means", fit).regime(1, view.seen_in.group)
+    with_means = [name for name in nodes if name in between_variables(centred)]
+    if shown := [name for name in names if name in with_means]:
+        found["between"] = shown, _between(centred, with_means, shown)
+
+    frames: tuple[dict[str, pd.DataFrame], ...] = {}, {}, {}
+    for kind, (labels, (estimate, errors)) in found.items():
+        axes = ("cause", "effect") if kind == "temporal" else (None, None)
+        with np.errstate(all="ignore"):
+            tests = p_values((estimate / errors).ravel(), fit.degrees_of_freedom).reshape(estimate.shape)
+        for part, values in zip(frames, (estimate, errors, tests), strict=True):
+            part[kind] = pd.DataFrame(values, pd.Index(labels, name=axes[0]), pd.Index(labels, name=axes[1]))
+    description = "Partial correlations."
+    if "temporal" in found:
+        coefficients = "Standardised coefficients" if std_est else "Coefficients"
+        description = f"{coefficients} at lag {lag}, from row to column, and partial correlations."
+    description += in_words(fit, where._replace(wave=view.seen_in.wave))
+    return Networks(frames[0], frames[1], frames[2], lag, description)
+
+
+def _nodes(fit: Fit) -> list[str]:
+    """Without what only measures a factor, repeats other variables, or never changes."""
+    specification, wiring = fit.specification, wiring_of(fit)
+    causes = {row.right for row in wiring.paths} | {row.left for row in wiring.paths if not row.is_loading}
+    indicators = {row.left for row in wiring.paths if row.is_loading} - causes
+    left_out = {*indicators, *wiring.undisturbed, *traits(fit)}
+    return [name for name in specification.variables if name not in left_out]
+
+
+def _temporal(fit: Fit, names: list[str], lag: int, std_est: bool) -> Floats:
+    part, at = whole(fit), places(fit.specification, names)
+
+    def compute(systems: System) -> Floats:
+        slopes = systems.paths[systems.lags.index(lag)] if lag in systems.lags else 0 * systems.paths[0]
+        return (part.impact(systems) @ slopes)[:, at[:, None], at].mT
+
+    found = bands(Quantity(part, compute, (len(at), len(at)), 2), Intervals()).values[:2]
+    return found * _standardising_factors(fit, names, lag, found[0]) if std_est else found
+
+
+def _standardising_factors(fit: Fit, names: list[str], lag: int, estimate: Floats) -> Floats:
+    level, group, wave = fit.seen_in
+    earlier = fit if wave is None else fit.regime(level, group, max(wave - lag, 1))
+    causes, effects = (
+        np.array(np.broadcast_arrays(*map(standard_deviations(view).get, names))).reshape(len(names), -1)
+        for view in (earlier, fit)
+    )
+    with np.errstate(all="ignore"):
+        ratios = causes[:, None] / effects
+        return np.asarray(np.nansum(ratios, axis=2) / np.isfinite(ratios).sum(axis=2))
+
+
+def _contemporaneous(fit: Fit, nodes: list[str], names: list[str]) -> Floats:
+    """Given every source, whether it is a node or not."""
+    specification, part = fit.specification, whole(fit, ("covariance",))
+    varying = np.array(specification.sources, dtype=object)[source_moments(fit)[1].diagonal() > 0]
+    given = list(dict.fromkeys([*nodes, *varying]))
+    at, shown = places(specification, given), np.array(list(map(given.index, names)))
+
+    def compute(systems: System) -> Floats:
+        impact = part.impact(systems)[:, at]
+        return _partial_correlations(impact @ systems.omega @ impact.mT, shown)
+
+    return bands(Quantity(part, compute, (len(names), len(names)), 4), Intervals()).values[:2]
+
+
+def _between(fit: Fit, nodes: list[str], names: list[str]) -> Floats:
+    model, shown = BetweenModel(fit), np.array(list(map(nodes.index, names)))
+    at = np.array(list(map(between_variables(fit).index, nodes)))
+    used = np.unique(model.layout.row_values.jacobian_entries(fit.theta)[1])
+
+    def correlations(change: Any) -> Floats:
+        theta = fit.theta.copy()
+        theta[used] += change
+        return _partial_correlations(model.moments(theta)[1][None, at[:, None], at], shown)[0]
+
+    if any(name.endswith("[between]") or " [between] " in name for name in fit.unidentified):
+        return np.full((2, len(names), len(names)), np.nan)
+    estimate, squares = correlations(0.0), np.zeros((len(names), len(names)))
+    for direction in _STEP * covariance_root(fit.covariance[np.ix_(used, used)]).T:
+        squares += ((correlations(direction) - correlations(-direction)) / (2 * _STEP)) ** 2
+    return np.array([estimate, np.sqrt(squares)])
+
+
+def _partial_correlations(covariances: Floats, shown: Integers) -> Floats:
+    """Of a stack of matrices. NaN for a variable that does not vary, and for all if the others are collinear."""
+    with np.errstate(all="ignore"):
+        variances, identity = covariances.diagonal(axis1=1, axis2=2), np.eye(covariances.shape[1])
+        varies = variances.real > 0
+        scale = np.sqrt(np.where(varies, variances, 1.0))
+        is_defined = varies[:, :, None] & varies[:, None, :]
+        correlations = np.where(is_defined, covariances / scale[:, :, None] / scale[:, None, :], identity)
+        is_regular = (np.linalg.eigvalsh(correlations.real)[:, 0] > _SINGULAR)[:, None, None]
+        precision = np.linalg.inv(np.where(is_regular, correlations, identity))
+        roots = np.sqrt(precision.diagonal(axis1=1, axis2=2))
+        partial = -precision / roots[:, :, None] / roots[:, None, :]
+    partial = np.where(is_defined & is_regular, np.where(np.abs(partial) < _ROUNDING, 0.0, partial), np.nan)
+    return np.where(identity, 0.0, partial)[:, shown[:, None], shown]
