@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from fractions import Fraction
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -18,16 +18,17 @@ from .syntax import (
     PLAIN,
     Cell,
     Command,
-    Comparison,
+    Header,
+    Level,
     Modifier,
     Relation,
     Row,
     Specification,
-    collect_cells,
     quote,
     read_statements,
     write_cell,
     write_term,
+    written_modifiers,
 )
 
 if TYPE_CHECKING:
@@ -102,35 +103,57 @@ def feedback_groups(specification: Specification, paths: Iterable[Row], *, delay
 def build_graph(specification: Specification) -> nx.MultiDiGraph[str]:
     """Edges run from cause to effect, keyed by lag. What is not a path is kept in the graph's own attributes."""
     statements = read_statements(specification.text)
-    terms, _ = collect_cells(statement for statement in statements if isinstance(statement, Relation))
-    graph: nx.MultiDiGraph[str] = nx.MultiDiGraph(covariances={}, intercepts={}, statements=[])
-    latent, sources = set(specification.latent), set(specification.sources)
-    for name in specification.variables:
-        graph.add_node(name, latent=name in latent, source=name in sources)
-    for row in specification.rows:
-        if not row.is_written:
-            continue
-        modifier = terms[Cell.of(row)].modifier
-        data: dict[str, Any] = {
-            "label": row.label,
-            "value": float(row.value) if isinstance(row.value, Fraction) else None,
-        }
-        data |= {"negated": True} if modifier.is_negated else {}
-        data |= {} if modifier.start is None else {"start": modifier.start}
-        if row.kind == "path":
-            graph.add_edge(row.right, row.left, key=row.lag, lag=row.lag, loading=row.is_loading, **data)
-        elif row.kind == "covariance":
-            graph.graph["covariances"][row.left, row.right] = data
-        else:
-            graph.graph["intercepts"][row.left] = data
+    modifiers = written_modifiers(statements, specification.groups)
+    graph = _level_graph(specification, 1, modifiers)
+    if any(isinstance(statement, Relation) and statement.place.level for statement in statements):
+        graph.graph["between"] = _level_graph(specification, 2, modifiers)
     for statement in statements:
-        if not isinstance(statement, Relation) and not (
+        if isinstance(statement, Relation | Header) or (
             isinstance(statement, Command) and statement.action == "LATENT"
         ):
-            line = statement.origin.excerpt
-            if not isinstance(statement, Comparison) or line not in graph.graph["statements"][-1:]:
-                graph.graph["statements"].append(line)
+            continue
+        is_between = isinstance(statement, Command) and statement.action == "ENDO" and statement.place.level == 2
+        lines = (graph.graph["between"] if is_between else graph).graph["statements"]
+        if statement.origin.excerpt not in lines[-1:]:  # `0 < a < 1` is two statements
+            lines.append(statement.origin.excerpt)
     return graph
+
+
+def _level_graph(
+    specification: Specification, level: int, modifiers: Mapping[tuple[int, str | None, Cell], Modifier]
+) -> nx.MultiDiGraph[str]:
+    graph: nx.MultiDiGraph[str] = nx.MultiDiGraph(covariances={}, intercepts={}, statements=[])
+    roles = specification if level == 1 else specification.between or Level()
+    latent, sources = set(roles.latent), set(roles.sources)
+    for name in roles.variables:
+        graph.add_node(name, latent=name in latent, source=name in sources)
+    for term in specification.terms:
+        if term.name in graph:
+            graph.nodes[term.name]["term"] = term.text
+    for row in specification.rows:
+        modifier = modifiers.get((level, row.group, Cell.of(row)))
+        if row.level != level or modifier is None:
+            continue
+        own = _attributes(row, modifier)
+        if row.kind == "path":
+            if not graph.has_edge(row.right, row.left, row.lag):
+                graph.add_edge(row.right, row.left, key=row.lag, lag=row.lag, loading=row.is_loading, **own)
+            data = graph[row.right][row.left][row.lag]
+        elif row.kind == "covariance":
+            data = graph.graph["covariances"].setdefault((row.left, row.right), dict(own))
+        else:
+            data = graph.graph["intercepts"].setdefault(row.left, dict(own))
+        if row.group is not None:
+            data.setdefault("groups", {})[row.group] = own
+    if specification.groups:
+        graph.graph["groups"] = list(specification.groups)
+    return graph
+
+
+def _attributes(row: Row, modifier: Modifier) -> dict[str, Any]:
+    attributes = {"label": row.label, "value": float(row.value) if isinstance(row.value, Fraction) else None}
+    optional = {"negated": modifier.is_negated or None, "start": modifier.start, "random": row.random}
+    return attributes | {name: value for name, value in optional.items() if value is not None}
 
 
 def unroll(specification: Specification, steps: int) -> nx.DiGraph[tuple[str, int]]:
@@ -152,43 +175,91 @@ def unroll(specification: Specification, steps: int) -> nx.DiGraph[tuple[str, in
 
 def write_graph(graph: nx.DiGraph[Any]) -> str:
     """The text of the model that a directed graph describes, with the attributes of `build_graph`, all optional."""
-    if not isinstance(graph, nx.DiGraph):
-        raise ModelError("A model needs the direction of each edge. Pass a networkx DiGraph or MultiDiGraph.")
-    if len({str(node) for node in graph}) < len(graph):
-        raise ModelError("Two nodes have the same name when written as text. Rename one.")
-    latent = [quote(str(node)) for node, data in graph.nodes(data=True) if data.get("latent")]
+    between, groups = graph.graph.get("between"), graph.graph.get("groups")
+    levels = [graph] if between is None else [graph, between]
+    for one in levels:
+        if not isinstance(one, nx.DiGraph):
+            raise ModelError("A model needs the direction of each edge. Pass a networkx DiGraph or MultiDiGraph.")
+        if len({str(node) for node in one}) < len(one):
+            raise ModelError("Two nodes have the same name when written as text. Rename one.")
+    lines, is_split = [], between is not None or bool(groups)
+    for group in groups or [None]:
+        if group is not None:
+            lines.append(f"group: {quote(str(group))}")
+        for level, one in enumerate(levels, 1):
+            if between is not None:
+                lines.append(f"level: {level}")
+            effects = _named_effects(graph) if level == 2 else set()
+            equations = list(_equations(one, group, effects))
+            for node, term in one.nodes(data="term"):
+                if term:
+                    equations = [line.replace(f"`{node}`", str(term)) for line in equations]
+            lines += equations
+            if is_split:
+                lines += filter(_is_declaration, one.graph.get("statements", ()))
+    statements = (line for one in levels for line in one.graph.get("statements", ()))
+    lines += [line for line in statements if not (is_split and _is_declaration(line))]
+    return "\n".join(lines) + "\n"
+
+
+def _is_declaration(line: str) -> bool:
+    return any(isinstance(one, Command) and one.action == "ENDO" for one in read_statements(line))
+
+
+def _named_effects(graph: nx.DiGraph[Any]) -> set[object]:
+    covariances = graph.graph.get("covariances", {})
+    cells = [
+        *(data for _, _, data in graph.edges(data=True)),
+        *(covariances.values() if isinstance(covariances, Mapping) else ()),
+    ]
+    return {data.get("random") for data in cells}
+
+
+def _equations(graph: nx.DiGraph[Any], group: object, effects: Collection[object]) -> Iterator[str]:
+    """The lines of one level in one group."""
+
+    def modifier(data: Mapping[str, Any], where: str) -> Modifier | None:
+        own = data["groups"].get(group) if group is not None and "groups" in data else data
+        return None if own is None else _modifier(own, where)
+
+    if latent := [
+        quote(str(node)) for node, data in graph.nodes(data=True) if data.get("latent") and node not in effects
+    ]:
+        yield f"DEFINE(latent) {' '.join(latent)}"
     equations: defaultdict[tuple[str, str], list[tuple[str, int, Modifier]]] = defaultdict(list)
     for cause, effect, data in graph.edges(data=True):
         where = f"the edge from {cause!r} to {effect!r}"
         lag = data.get("lag", 0)
         if not isinstance(lag, Real) or not 0 <= float(lag) < math.inf or float(lag) % 1:
             raise ModelError(f"The lag of {where} is {lag!r}. Give a whole number from 0 up.")
+        if (own := modifier(data, where)) is None:
+            continue
         if data.get("loading") and not lag and graph.nodes[cause].get("latent"):
-            equations["=~", str(cause)].append((str(effect), 0, _modifier(data, where)))
+            equations["=~", str(cause)].append((str(effect), 0, own))
         else:
-            equations["~", str(effect)].append((str(cause), int(float(lag)), _modifier(data, where)))
-    lines = [f"DEFINE(latent) {' '.join(latent)}"] if latent else []
+            equations["~", str(effect)].append((str(cause), int(float(lag)), own))
     for (operator, left), terms in equations.items():
-        first, _, modifier = terms[0]
-        if operator == "=~" and all(not modifier.value for _, _, modifier in terms) and modifier.value is None:
-            terms[0] = (first, 0, modifier._replace(is_freed=True))
-        lines.append(f"{quote(left)} {operator} {' + '.join(write_term(*term) for term in terms)}")
-    covariances = graph.graph.get("covariances", {})
+        first, _, own = terms[0]
+        if operator == "=~" and own.value is None and own.random is None:  # which would otherwise become the marker
+            terms[0] = (first, 0, own._replace(is_freed=True))
+        yield f"{quote(left)} {operator} {' + '.join(write_term(*term) for term in terms)}"
+    covariances, intercepts = graph.graph.get("covariances", {}), graph.graph.get("intercepts", {})
     for pair in covariances:
-        if all(node in graph for node in pair):
-            data = covariances[pair] if isinstance(covariances, Mapping) else {}
-            lines.append(write_cell(Cell.covariance(*map(str, pair)), _modifier(data, f"the covariance {pair!r}")))
-    for node, data in graph.graph.get("intercepts", {}).items():
-        if node in graph:
-            lines.append(write_cell(Cell("intercept", str(node), "1"), _modifier(data, f"the intercept of {node!r}")))
-    mentioned = {*graph.graph.get("intercepts", {}), *(node for pair in covariances for node in pair)}
-    lone = (str(node) for node in nx.isolates(graph) if node not in mentioned)
-    lines += [write_cell(Cell.covariance(name, name), PLAIN) for name in lone]
-    return "\n".join([*lines, *graph.graph.get("statements", ())]) + "\n"
+        data = covariances[pair] if isinstance(covariances, Mapping) else {}
+        if all(node in graph for node in pair) and (own := modifier(data, f"the covariance {pair!r}")):
+            yield write_cell(Cell.covariance(*map(str, pair)), own)
+    for node, data in intercepts.items():
+        if node in graph and (own := modifier(data, f"the intercept of {node!r}")):
+            yield write_cell(Cell("intercept", str(node), "1"), own)
+    mentioned = {*effects, *intercepts, *(node for pair in covariances for node in pair)}
+    for node in nx.isolates(graph):
+        if node not in mentioned:
+            yield write_cell(Cell.covariance(str(node), str(node)), PLAIN)
 
 
 def _modifier(data: Mapping[str, Any], where: str) -> Modifier:
     value, start, label = data.get("value"), data.get("start"), data.get("label")
+    random = "" if data.get("random") is True else data.get("random") or None
     for number in (value, start):
         if number is not None and not (isinstance(number, Real) and math.isfinite(number)):
             raise ModelError(f"A value of {where} is {number!r}. Give a finite number, or None to leave it free.")
@@ -197,6 +268,7 @@ def _modifier(data: Mapping[str, Any], where: str) -> Modifier:
         label=None if label is None else str(label),
         is_negated=bool(data.get("negated")),
         start=None if start is None else float(start),
+        random=None if random is None else str(random),
     )
 
 

@@ -62,12 +62,28 @@ def test_bad_graphs_are_refused(graph):
         *(random_model(family, seed) for family in FAMILIES for seed in range(4)),
         "f =~ NA*a + l*b + -l*`c d`; f ~~ 1*f; a ~ 0*1; b ~ start(2)*L1(b) + k*x; 0 < l < k; t := l*k; START(1) k",
         "y ~ a*x + b*z; 3*a == 1; a + b == c; y ~~ c*y; FORCE(endo) z; u ~~ y",
+        "diff(log(`real gdp`)) ~ L1(diff(log(`real gdp`))) + trend() + C(g) + x:L1(z) + `log(raw)`",
+        "a + b ~ rv()*L1(a + b); a ~~ rv('v')*a + b",
+        "level: 1; y + z ~ rv(s)*x + rv()*L1(w); level: 2; y + z + s ~ k*t; `slope(y ~ L1(w))` ~~ y; d := 2*k",
+        "level: 1; f =~ a + l*b + 2*c; FORCE(endo) x; f ~ x; level: 2; f =~ a + l*b + c; f ~ x",
+        "f =~ a + c(k, l)*b + c(0.5, NA)*c; f ~ c(0, NA)*1; k == 2*l",
+        "group: boys; level: 1; y ~ x + z; level: 2; y ~ w; group: `old men`; level: 1; y ~ x; level: 2; y ~ 0*w",
     ],
 )
 def test_text_to_graph_to_text_is_the_same_model(text):
     first = dsem.Model(text).specification
     second = dsem.Model(dsem.Model(text).graph).specification
-    for part in ("rows", "parameters", "sources", "latent", "white_noise", "derived", "inequalities"):
+    for part in (
+        "rows",
+        "parameters",
+        "sources",
+        "latent",
+        "white_noise",
+        "derived",
+        "inequalities",
+        "terms",
+        "groups",
+    ):
         assert set(getattr(first, part)) == set(getattr(second, part))
 
 

@@ -1,8 +1,9 @@
-"""Responses, forecasts, latent trajectories and residual autocorrelations, in black and grey."""
+"""Responses, forecasts, trajectories, autocorrelations, unit effects and power curves, in black and grey."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,28 @@ from matplotlib.figure import Figure
 from ..data import plain
 from ..dynamics import Responses
 from ..errors import OptionError
+from ..options import normal_multiple
+from ..phrases import counted
 from ..system import Floats
-from .charts_sheet import BAND, FAINT, INK, LINE, TICK_ROOM, TITLE_SIZE, Sheet, band, curve, lag_axis, remark
+from .charts_sheet import (
+    BAND,
+    FAINT,
+    INK,
+    LINE,
+    TICK_ROOM,
+    TICK_SIZE,
+    TITLE_SIZE,
+    Sheet,
+    band,
+    curve,
+    remark,
+    whole_number_axis,
+)
 
 _GRID_SIDE = 8
 _PANELS = 24
+_DASHED = (0, (3, 2))
+_CURVES = [{"color": colour, "linestyle": style} for colour in (INK, "0.6") for style in ("-", "--", ":", "-.")]
 
 
 def draw_responses(responses: Responses) -> Figure:
@@ -28,7 +46,9 @@ def draw_responses(responses: Responses) -> Figure:
     is_linked = (values[0] != 0).any(axis=0)
     if not is_linked.any():
         raise OptionError("These responses are all zero: no path leads from a cause to an effect in this time.")
-    caption = f"{responses.description} " + f"Shaded: {responses.method}" * bool(np.isfinite(values[1]).any())
+    caption = responses.description
+    if np.isfinite(values[1]).any():
+        caption += f" Shaded: {responses.method}"
     starts, ends = np.flatnonzero(is_linked.any(axis=1)), np.flatnonzero(is_linked.any(axis=0))
     sheet = Sheet([*causes, *effects, caption])
     if min(len(starts), len(ends)) > 1 and max(len(starts), len(ends)) <= _GRID_SIDE:
@@ -55,7 +75,9 @@ def draw_responses(responses: Responses) -> Figure:
 
 
 def _columns(panels: int) -> int:
-    return panels if panels <= 3 else 2 if panels == 4 else 3 if panels <= 9 else 4
+    if panels == 4:
+        return 2
+    return min(panels, 3) if panels <= 9 else 4
 
 
 def _lag_panel(panels: int) -> complex:
@@ -106,13 +128,13 @@ def _can_share_scales(lows: Floats, highs: Floats, is_own: Any) -> bool:
 def _response(ax: Axes, values: Floats, ticks: int) -> None:
     estimate, lower, upper = values
     lags = np.arange(len(estimate))
-    lag_axis(ax, ticks)
+    whole_number_axis(ax, ticks)
     margin = 0.03 * lags[-1] or 0.5
     ax.set_xlim(-margin, lags[-1] + margin)
     if np.isnan(estimate).all() or not estimate.any():
         remark(ax, "no effect" if not estimate.any() else "not\nidentified")
         return
-    ax.axhline(0.0, color=FAINT, linewidth=0.5, linestyle=(0, (3, 2)))
+    ax.axhline(0.0, color=FAINT, linewidth=0.5, linestyle=_DASHED)
     band(ax, lags, lower, upper)
     curve(ax, lags, estimate)
     if np.isnan(estimate).any():
@@ -170,8 +192,9 @@ def _series_panels(names: pd.Index, index: pd.Index, caption: str, unit: Hashabl
 
 
 def _first_panels(names: pd.Index, caption: str) -> tuple[list[str], str]:
-    more = f" Shown are the first {_PANELS} of {len(names):,} variables; variables= chooses others."
-    return list(names[:_PANELS]), caption + more * (len(names) > _PANELS)
+    if len(names) > _PANELS:
+        caption += f" Shown are the first {_PANELS} of {len(names):,}."
+    return list(names[:_PANELS]), caption
 
 
 def _parted_by_day(index: pd.Index, x: Any, values: Floats) -> tuple[Any, Floats]:
@@ -196,5 +219,50 @@ def draw_autocorrelations(values: pd.DataFrame, limits: pd.DataFrame, level: flo
         ax.vlines(lags, 0.0, heights, color=INK, linewidth=0.9)
         ax.plot(lags, heights, linestyle="none", marker="o", markersize=2.4 if len(lags) <= 24 else 1.2, color=INK)
         ax.set(xlim=(0.5, lags[-1] + 0.5), ylim=(-reach, reach))
-        lag_axis(ax, 5)
+        whole_number_axis(ax, 5)
+    return sheet.figure
+
+
+def draw_unit_effects(mean: pd.DataFrame, std_err: pd.DataFrame, level: float) -> Figure:
+    """A caterpillar plot for each column: the units in the order of their estimates, with normal intervals."""
+    caption = f"Each unit's estimate with its {100 * level:g}% interval. Dashed: their average."
+    titles, caption = _first_panels(mean.columns, caption)
+    sheet = Sheet(titles)
+    panel = 2.6 + (1.0j if len(titles) > 9 else 1.5j)
+    axes = sheet.wrapped(titles, _columns(len(titles)), panel, caption, "Units, from lowest to highest")
+    for ax, name in zip(axes, titles, strict=True):
+        order = np.argsort(mean[name].to_numpy(), kind="stable")
+        estimates, margins = mean[name].to_numpy()[order], normal_multiple(level) * std_err[name].to_numpy()[order]
+        ranks = np.arange(1, len(order) + 1)
+        if not np.isfinite(estimates).any():
+            remark(ax, "not\nidentified")
+            continue
+        is_crowded = len(ranks) > 60
+        shown = slice(None, None, 1 + len(ranks) // 1000)  # the page has no more dots
+        limits = (estimates - margins)[shown], (estimates + margins)[shown]
+        ax.vlines(ranks[shown], *limits, color=BAND if is_crowded else FAINT, linewidth=0.7, zorder=1)
+        ax.plot(ranks, estimates, linestyle="none", marker="o", markersize=1.0 if is_crowded else 2.2, color=INK)
+        ax.axhline(np.nanmean(estimates), color=FAINT, linewidth=0.6, linestyle=_DASHED)
+        whole_number_axis(ax, 5)
+    return sheet.figure
+
+
+def draw_power_curves(table: pd.DataFrame, target: float = 0.8, alpha: float = 0.05) -> Figure:
+    """`table` has the columns `row`, `units`, `steps` and `power`. Each row gets a panel, and each length a line."""
+    along, across = ("units", "steps") if table["units"].nunique() > 1 else ("steps", "units")
+    caption = f"Power of a two-sided test at the {100 * alpha:g}% level. The thin line marks a power of {target:g}."
+    titles, caption = _first_panels(pd.Index(table["row"].unique()), caption)
+    sizes = sorted(table[across].unique())
+    sheet = Sheet(titles)
+    axes = sheet.wrapped(titles, _columns(len(titles)), 2.8 + 1.7j, caption, along.capitalize())
+    for ax, name in zip(axes, titles, strict=True):
+        ax.axhline(target, color=FAINT, linewidth=0.5)
+        for size, look in zip(sizes, cycle(_CURVES)):
+            own = table[(table["row"] == name) & (table[across] == size)].sort_values(along)
+            label = counted(int(size), across.removesuffix("s"))
+            curve(ax, own[along].to_numpy(), own["power"].to_numpy(np.float64), label=label, **look)
+        ax.set_ylim(0, 1.03)
+        whole_number_axis(ax, 5)
+    if len(sizes) > 1:
+        axes[0].legend(fontsize=TICK_SIZE, frameon=False, handlelength=2.8, labelspacing=0.25, reverse=True)
     return sheet.figure

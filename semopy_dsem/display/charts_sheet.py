@@ -30,41 +30,66 @@ class Sheet:
     """`texts` holds all that the user wrote, so that fonts can be found for it."""
 
     def __init__(self, texts: Iterable[str]) -> None:
-        self._lettering = Lettering(texts)
+        self.lettering = Lettering(texts)
         self.figure = NotebookFigure(facecolor="white")
         self.figure.set_layout_engine("none")
 
     def style(self, size: float) -> dict[str, Any]:
-        return {"family": self._lettering.families, "size": size, "color": INK, "parse_math": False, "usetex": False}
+        return {"family": self.lettering.families, "size": size, "color": INK, "parse_math": False, "usetex": False}
 
     def broken(self, name: str, inches: float) -> str:
         """A name on one line if it fits, and else on several."""
-        whole = self._lettering.printable(name)
-        return whole if self.inches(whole) <= inches else self._lettering.name(name)
+        whole = self.lettering.printable(name)
+        return whole if self.inches(whole) <= inches else self.lettering.name(name)
 
     def inches(self, text: str) -> float:
-        return self._lettering.size(text, TITLE_SIZE)[0] / 72
+        return self.lettering.size(text, TITLE_SIZE)[0] / 72
 
     def panels(
         self, shape: tuple[int, int], count: int, size: complex, gap: complex, corner: complex, caption: str, below: str
     ) -> list[Axes]:
         """Row by row. Sizes are width + 1j * height, and `corner` is the room to the left and above."""
+        axes = self._grid(shape, count, size, gap, corner, caption, 0.32 + (LINE if below else 0))
+        first, last = axes[0].get_position(), axes[min(count, shape[1]) - 1].get_position()
+        width, height = self.figure.get_size_inches()
+        middle = complex((first.x0 + last.x1) / 2 * width, axes[-1].get_position().y0 * height - 0.24)
+        self.write(middle, below, TITLE_SIZE, ha="center", va="top")
+        for ax in axes:
+            _dress(ax, 5 if size.imag > 0.8 else 4)
+        return axes
+
+    def bare_panels(
+        self, shape: tuple[int, int], count: int, size: complex, gap: complex, corner: complex, caption: str
+    ) -> list[Axes]:
+        """Like `panels`, without ticks or frames."""
+        axes = self._grid(shape, count, size, gap, corner, caption, 0.0)
+        for ax in axes:
+            ax.set_axis_off()
+        return axes
+
+    def _grid(
+        self,
+        shape: tuple[int, int],
+        count: int,
+        size: complex,
+        gap: complex,
+        corner: complex,
+        caption: str,
+        foot: float,
+    ) -> list[Axes]:
         rows, columns = shape
         block = columns * (size.real + gap.real) - gap.real
         width = max(corner.real + block + 2 * _MARGIN, 3.4)
-        lines = textwrap.wrap(self._lettering.printable(caption), int((width - 2 * _MARGIN) * 17))
-        bottom = _MARGIN + 0.125 * len(lines) + 0.32 + LINE * bool(below)
+        lines = textwrap.wrap(self.lettering.printable(caption), int((width - 2 * _MARGIN) * 17))
+        bottom = _MARGIN + 0.125 * len(lines) + foot
         height = bottom + rows * (size.imag + gap.imag) - gap.imag + corner.imag
         self.figure.set_size_inches(width, height)
         self.write(complex(_MARGIN, _MARGIN - 0.04), "\n".join(lines), TEXT_SIZE, ha="left", va="bottom")
-        self.write(complex(corner.real + block / 2, bottom - 0.24), below, TITLE_SIZE, ha="center", va="top")
         axes = []
         for row, column in (divmod(place, columns) for place in range(count)):
             left = corner.real + column * (size.real + gap.real)
             low = bottom + (rows - 1 - row) * (size.imag + gap.imag)
-            ax = self.figure.add_axes((left / width, low / height, size.real / width, size.imag / height))
-            _dress(ax, 5 if size.imag > 0.8 else 4)
-            axes.append(ax)
+            axes.append(self.figure.add_axes((left / width, low / height, size.real / width, size.imag / height)))
         return axes
 
     def wrapped(self, titles: Sequence[str], columns: int, most: complex, caption: str, below: str) -> list[Axes]:
@@ -105,9 +130,7 @@ class Sheet:
         longest = max(len(plain(key)) for key in keys[firsts[[0, -1]]])
         ticks = firsts[:: -(-len(firsts) // max(1, int(room / (0.065 * longest + 0.25))))]
         for ax in axes:
-            ax.set_xticks(
-                ticks, [self._lettering.printable(plain(key)) for key in keys[ticks]], **self.style(TICK_SIZE)
-            )
+            ax.set_xticks(ticks, [self.lettering.printable(plain(key)) for key in keys[ticks]], **self.style(TICK_SIZE))
         return np.arange(len(index), dtype=np.float64)
 
 
@@ -132,7 +155,7 @@ def _tick(value: float, _: int) -> str:
     return text.replace("-", "\u2212")
 
 
-def lag_axis(ax: Axes, room: int) -> None:
+def whole_number_axis(ax: Axes, room: int) -> None:
     ax.xaxis.set_major_locator(MaxNLocator(room, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from fractions import Fraction
 from itertools import groupby
 from typing import Literal, NamedTuple, TypeAlias
@@ -14,13 +14,16 @@ from .. import limits
 from ..errors import LimitError
 from ..identifiability import Status
 from ..options import require_whole_number
-from ..syntax import Row, Specification
+from ..phrases import listed
+from ..syntax import Cell, Row, Specification, effect_name
+from .number_styles import STARS_EXPLAINED, short_number, stars
 
 Estimates: TypeAlias = Mapping[str, tuple[float, float]]
 Stroke: TypeAlias = Literal["solid", "dashed", "dotted"]
 
 _LINES_ON_AN_ARROW = 8
-_STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"))
+_GROUPS_ON_AN_ARROW = 4
+_RANDOM = "\u25cf"
 
 
 class Look(NamedTuple):
@@ -64,14 +67,21 @@ class Arrow(NamedTuple):
     repeats: int | None = None  # the same row's arrow at the last step, if this one is earlier
 
 
-@dataclass(frozen=True)
-class Content:
-    """If unrolled, the nodes are all variables at the first step, then all at the second, and so on."""
+class Panel(NamedTuple):
+    """One level. If unrolled, the nodes are all variables at the first step, then all at the second, and so on."""
 
     nodes: tuple[Node, ...]
     arrows: tuple[Arrow, ...]
     steps: int | None
-    strokes: dict[Stroke, str]  # for the legend
+    level: int
+    title: str  # empty if it is the only one
+
+
+class Diagram(NamedTuple):
+    """The panels, and their legend."""
+
+    panels: tuple[Panel, ...]
+    strokes: dict[Stroke, str]
     looks: tuple[Look, ...]
     notes: tuple[str, ...]
 
@@ -83,68 +93,150 @@ def time_name(lag: int) -> str:
 class _Mark(NamedTuple):
     text: str
     look: Look
+    estimates: tuple[float, ...] = ()
 
 
 def describe(
     specification: Specification, verdicts: Mapping[str, Status] | None, estimates: Estimates | None, steps: int | None
-) -> Content:
-    """Intercepts and rows fixed at zero are left out."""
+) -> Diagram:
+    """Intercepts and rows fixed at zero are left out. Groups and waves share their arrows, and dummies their node."""
     rows = [row for row in specification.rows if row.kind != "intercept" and not row.is_zero]
     if steps is not None:
         require_whole_number("steps", steps, 1)
         if int(steps) * (len(specification.variables) + len(rows)) > limits.UNROLLED_ELEMENTS:
             raise LimitError(f"{steps:,} steps give over {limits.UNROLLED_ELEMENTS:,} nodes and edges. Use fewer.")
-    marks = {row: _mark(row, verdicts or {}, estimates) for row in rows if steps is None or row.lag < steps}
-    variances = {row.left: mark for row, mark in marks.items() if row.is_variance and mark.text}
-    edges = {row: mark for row, mark in marks.items() if not row.is_variance}
-    nodes = [_node(name, name in specification.latent, variances.get(name)) for name in specification.variables]
-    lags = sorted({row.lag for row in edges} - {0})
-    if steps is None:
-        arrows = _compact(edges, specification.position, name_lags=len(lags) > 1)
-    else:
-        arrows = _unrolled(edges, specification.position, steps)
-        earlier = [node._replace(note="", lag=lag) for lag in range(steps - 1, 0, -1) for node in nodes]
-        nodes = earlier + [node._replace(lag=0) for node in nodes]
+    marker = _Marker(specification, verdicts or {}, estimates)
+    shown = [row for row in rows if steps is None or row.lag < steps]
+    marks = {1: marker.marks(row for row in shown if row.level == 1)}
+    panels = [_panel(marker.nodes(specification.variables), specification.latent, marks[1], steps)]
+    if specification.between and specification.has_level_blocks:
+        between = [row for row in shown if row.level == 2]
+        # An effect of `rv()` that nothing else touches is shown well enough by the dot on its arrow.
+        idle = {row.random for row in rows if row.random and _is_unnamed(row)}
+        idle -= {side for row in between if not row.is_variance for side in (row.left, row.right)}
+        marks[2] = marker.marks(row for row in between if row.left not in idle)
+        if names := marker.nodes(name for name in specification.between.variables if name not in idle):
+            latent = {*specification.between.latent, *specification.variables}  # a unit mean is not observed
+            panels = [panels[0]._replace(title="Within units"), _panel(names, latent, marks[2], None)]
+            panels[1] = panels[1]._replace(level=2, title="Between units")
+
+    labelled = [(row, mark) for own in marks.values() for row, mark in own.items() if mark.text or not row.is_variance]
+    used = {mark.look for _, mark in labelled} - {PLAIN}
+    notes = {
+        "\u03c3\u00b2: variance of the disturbance": any(row.is_variance for row, _ in labelled),
+        f"{_RANDOM} differs between units{'' if estimates is None else '; the average is shown'}": any(
+            row.random for row in shown
+        ),
+        STARS_EXPLAINED: _SIGNIFICANT in used,
+        f"Ranges are over {listed(marker.ranges)}": bool(marker.ranges),
+        "Labels at t hold at every step": (steps or 1) > 1 and any(mark.text for mark in marks[1].values()),
+        f"Lags of {steps} or more are not shown": len(shown) < len(rows),
+    }
+    strokes = _stroke_names(panels, sorted({row.lag for row in shown} - {0}))
+    looks = tuple(look for look in _LOOKS if look in used)
+    return Diagram(tuple(panels), strokes, looks, tuple(note for note, applies in notes.items() if applies))
+
+
+def _stroke_names(panels: Sequence[Panel], lags: Sequence[int]) -> dict[Stroke, str]:
+    lagged = "lagged" if panels[0].steps else "lagged (Lk: by k steps)"
     names: dict[Stroke, str] = {
         "solid": "same time" if lags else "path",
-        "dashed": f"lag {lags[0]}" if len(lags) == 1 else "lagged" if steps else "lagged (Lk: by k steps)",
+        "dashed": f"lag {lags[0]}" if len(lags) == 1 else lagged,
         "dotted": "covariance",
     }
-    strokes = {stroke: name for stroke, name in names.items() if any(arrow.stroke == stroke for arrow in arrows)}
-    used = {mark.look for mark in (*edges.values(), *variances.values())} - {PLAIN}
-    notes = {
-        "\u03c3\u00b2: variance of the disturbance": bool(variances),
-        "* p < .05, ** p < .01, *** p < .001": _SIGNIFICANT in {mark.look for mark in edges.values()},
-        "Labels at t hold at every step": (steps or 1) > 1 and any(mark.text for mark in marks.values()),
-        f"Lags of {steps} or more are not shown": len(marks) < len(rows),
-    }
-    looks = tuple(look for look in _LOOKS if look in used)
-    return Content(tuple(nodes), tuple(arrows), steps, strokes, looks, tuple(n for n in notes if notes[n]))
+    used = {arrow.stroke for panel in panels for arrow in panel.arrows}
+    return {stroke: name for stroke, name in names.items() if stroke in used}
 
 
-def _number(value: float) -> str:
-    size = abs(value)
-    if 0 < size < 0.001 or size >= 1e5:
-        text = f"{value:.1e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+def _panel(names: Sequence[str], latent: Collection[str], marks: dict[Row, _Mark], steps: int | None) -> Panel:
+    variances = {row.left: mark for row, mark in marks.items() if row.is_variance and mark.text}
+    edges = {row: mark for row, mark in marks.items() if not row.is_variance}
+    nodes = [_node(name, name in latent, variances.get(name)) for name in names]
+    position = {name: place for place, name in enumerate(names)}
+    if steps is None:
+        arrows = _compact(edges, position, name_lags=len({row.lag for row in edges} - {0}) > 1)
     else:
-        text = f"{value + 0.0:.{0 if size >= 99.95 else 1 if size >= 9.995 else 3 if 0 < size < 0.01 else 2}f}"
-    return text.replace("-", "\u2212")
+        arrows = _unrolled(edges, position, steps)
+        earlier = [node._replace(note="", lag=lag) for lag in range(steps - 1, 0, -1) for node in nodes]
+        nodes = earlier + [node._replace(lag=0) for node in nodes]
+    return Panel(tuple(nodes), tuple(arrows), steps, 1, "")
 
 
-def _mark(row: Row, verdicts: Mapping[str, Status], estimates: Estimates | None) -> _Mark:
+def _is_unnamed(row: Row) -> bool:
+    return row.random == effect_name(row.left, None if row.is_variance else row.right, row.lag)
+
+
+class _Marker:
+    """Gives each arrow or variance one mark, for all the groups, waves and dummies that it stands for."""
+
+    def __init__(
+        self, specification: Specification, verdicts: Mapping[str, Status], estimates: Estimates | None
+    ) -> None:
+        self._groups, self._verdicts, self._estimates = specification.groups, verdicts, estimates
+        self._node_of = {term.name: term.name.removesuffix(f"[{term.category}]") for term in specification.terms}
+        self._by_wave: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        for name in (*verdicts, *(estimates or ())):
+            self._by_wave[re.sub(r" \[wave [0-9]+\]$", "", name)][name] = None
+        self.ranges: list[str] = []  # what the marks that give a range are ranges over
+
+    def nodes(self, variables: Iterable[str]) -> list[str]:
+        return list(dict.fromkeys(self._node_of.get(name, name) for name in variables))
+
+    def marks(self, rows: Iterable[Row]) -> dict[Row, _Mark]:
+        bundles: defaultdict[Cell, list[Row]] = defaultdict(list)
+        for row in rows:
+            left, right = (self._node_of.get(side, side) for side in (row.left, row.right))
+            bundles[Cell(row.kind, left, right, row.lag)].append(row)
+        return {own[0]._replace(left=cell.left, right=cell.right): self._mark(own) for cell, own in bundles.items()}
+
+    def _mark(self, rows: Sequence[Row]) -> _Mark:
+        marks = [self._over_waves(row) for row in rows]
+        if len({(row.left, row.right) for row in rows}) > 1:
+            mark = self._range(marks, "categories")
+        elif len(rows) < len(self._groups) or len({mark.text for mark in marks}) > 1:
+            mark = self._range(marks, "groups")
+            if len(self._groups) <= _GROUPS_ON_AN_ARROW:
+                texts = (f"{row.group}: {one.text or 'free'}" for row, one in zip(rows, marks, strict=True))
+                mark = mark._replace(text="\n".join(texts))
+        else:
+            mark = marks[0]
+        if rows[0].random is None:
+            return mark
+        words = (mark.text, _RANDOM, "" if _is_unnamed(rows[0]) else rows[0].random)
+        return mark._replace(text=" ".join(filter(None, words)))
+
+    def _over_waves(self, row: Row) -> _Mark:
+        names = self._by_wave.get(row.name, {row.name: None})
+        if row.name in (self._estimates or self._verdicts or names):
+            return _mark(row, self._verdicts.get(row.name), self._estimates, row.name)
+        return self._range([_mark(row, self._verdicts.get(name), self._estimates, name) for name in names], "waves")
+
+    def _range(self, marks: Sequence[_Mark], over: str) -> _Mark:
+        look = max((mark.look for mark in marks), key=_LOOKS.index)
+        estimates = [estimate for mark in marks for estimate in mark.estimates]
+        if len({mark.text for mark in marks}) == 1:
+            return marks[0]._replace(look=look)
+        if not estimates:
+            return _Mark(look.symbol if look != _FIXED else "", look)
+        if over != "groups" or len(self._groups) > _GROUPS_ON_AN_ARROW:
+            self.ranges.append(over)
+        text = f"{short_number(min(estimates))} to {short_number(max(estimates))}"
+        return _Mark(f"{look.symbol} {text}".strip(), PLAIN if not look.symbol else look, tuple(estimates))
+
+
+def _mark(row: Row, status: Status | None, estimates: Estimates | None, name: str) -> _Mark:
     if isinstance(row.value, Fraction):
         return _Mark(f"={float(row.value):.4g}".replace("-", "\u2212"), _FIXED)
-    status = verdicts.get(row.name)
     look = PLAIN if status is None or (estimates is not None and status == "global") else _VERDICTS[status]
-    text = row.label or ""
-    estimate, p_value = (estimates or {}).get(row.name, (math.nan, math.nan))
-    if math.isfinite(estimate) and status != "unidentifiable":
-        text = _number(estimate)
-        if math.isfinite(p_value) and not row.is_variance:
-            text += next((stars for level, stars in _STARS if p_value < level), "")
-            if look == PLAIN:
-                look = _SIGNIFICANT if p_value < 0.05 else _NOT_SIGNIFICANT
-    return _Mark(f"{look.symbol} {text}".strip(), look)
+    estimate, p_value = (estimates or {}).get(name, (math.nan, math.nan))
+    if not math.isfinite(estimate) or status == "unidentifiable":
+        return _Mark(f"{look.symbol} {row.label or ''}".strip(), look)
+    text = short_number(estimate)
+    if math.isfinite(p_value) and not row.is_variance:
+        text += stars(p_value)
+        if look == PLAIN:
+            look = _SIGNIFICANT if p_value < 0.05 else _NOT_SIGNIFICANT
+    return _Mark(f"{look.symbol} {text}".strip(), look, (estimate,))
 
 
 def _node(name: str, is_latent: bool, variance: _Mark | None) -> Node:

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable
 
 _LEAST_DECIMALS = 3
 _MOST_DIGITS = 12
-STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"))
+_SHORT_DECIMALS = ((99.95, 0), (9.995, 1), (0.01, 2), (0.0, 3))  # from each size up
+_STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"))
 STARS_EXPLAINED = "* p < .05, ** p < .01, *** p < .001"
 
 
@@ -33,4 +34,15 @@ def p_value_text(p: float) -> str:
 
 
 def stars(p: float) -> str:
-    return next((marks for level, marks in STARS if p < level), "")
+    return next((marks for level, marks in _STARS if p < level), "")
+
+
+def short_number(value: float) -> str:
+    """Two or three digits, for a picture."""
+    size = abs(value)
+    if 0 < size < 0.001 or size >= 1e5:
+        text = f"{value:.1e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+    else:
+        decimals = next(decimals for least, decimals in _SHORT_DECIMALS if size >= least)
+        text = f"{value:z.{decimals if size else 2}f}"
+    return text.replace("-", "\u2212")

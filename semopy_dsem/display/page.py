@@ -9,6 +9,7 @@ from io import BytesIO
 from typing import TYPE_CHECKING
 
 from ..errors import DsemError
+from .number_styles import column_style
 from .tables import html_table
 
 if TYPE_CHECKING:
@@ -24,6 +25,9 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin: .
 th, td { padding: .15rem .7rem; vertical-align: top } td:first-child { white-space: nowrap }
 th { border-bottom: 1px solid #555 } tbody tr:nth-child(even) { background: #f4f4f4 }
 pre { background: #f4f4f4; padding: .8rem; white-space: pre-wrap; overflow-wrap: anywhere }
+tbody th { border: 0; padding-top: .5rem; background: #fff } code { background: #eee; padding: 0 .2em }
+.warning, .note { border-left: 4px solid #c84b00; background: #fdf3ec; padding: .4rem .8rem }
+.note { border-color: #0072b2; background: #eef5fa }
 img { max-width: 100%; height: auto }
 """
 
@@ -34,13 +38,16 @@ def preformatted(text: object) -> str:
 
 def frame_table(frame: pd.DataFrame) -> str:
     """Without its index. NaN is left blank."""
-
-    def cell(value: object) -> str:
-        return ("" if value != value else f"{value:.4g}") if isinstance(value, float) else str(value)
-
+    columns = []
+    for _, column in frame.items():
+        if column.dtype.kind == "f":
+            columns.append(list(map(column_style(column, [column.abs().max() / 10]), column)))
+        else:
+            columns.append(
+                ["" if is_missing else str(cell) for cell, is_missing in zip(column, column.isna(), strict=True)]
+            )
     numeric = [i for i, dtype in enumerate(frame.dtypes) if dtype.kind in "fiu"]
-    rows = (list(map(cell, row)) for row in frame.itertuples(index=False))
-    return html_table(list(map(str, frame.columns)), rows, numeric)
+    return html_table(list(map(str, frame.columns)), zip(*columns, strict=True), numeric)
 
 
 def picture(figure: Figure, description: str) -> str:

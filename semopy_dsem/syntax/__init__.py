@@ -20,6 +20,7 @@ from .expressions import (
     require_small,
     substitute,
 )
+from .groups import written_modifiers
 from .modifiers import PLAIN, Modifier
 from .origin import Origin
 from .ratios import Ratio
@@ -78,4 +79,5 @@ __all__ = [
     "write_number",
     "write_term",
     "written_cells",
+    "written_modifiers",
 ]

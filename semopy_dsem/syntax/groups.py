@@ -9,7 +9,8 @@ from typing import NamedTuple
 from .. import limits
 from ..errors import LimitError, ModelError
 from ..phrases import counted, listed
-from .cells import Cell
+from .cells import Cell, collect_cells
+from .modifiers import Modifier
 from .roles import UNSAID, UNSAID_ZERO, Block
 from .specification import Level, Row
 from .statements import Header, Relation, Statement, Term
@@ -65,6 +66,20 @@ def relations_of(group: Group, relations: Iterable[Relation]) -> list[Relation]:
         for one in relations
         if one.place.group in (None, group.block)
     ]
+
+
+def written_modifiers(
+    statements: Sequence[Statement], labels: Sequence[str]
+) -> dict[tuple[int, str | None, Cell], Modifier]:
+    """What the text says of each cell that it writes, by level and group."""
+    relations = [one for one in statements if isinstance(one, Relation)]
+    found = {}
+    for group in find_groups(statements, labels):
+        own = relations_of(group, relations)
+        for level in (1, 2):
+            terms, _ = collect_cells(one for one in own if (one.place.level or 1) == level)
+            found |= {(level, group.label, cell): term.modifier for cell, term in terms.items()}
+    return found
 
 
 def shared_roles(blocks: Mapping[Group, Block], model_sources: bool) -> tuple[Level, dict[Group, Level]]:

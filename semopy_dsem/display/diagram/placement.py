@@ -12,7 +12,7 @@ import networkx as nx
 import numpy as np
 
 from ...system import Floats, Integers
-from ..diagram_content import Arrow, Content
+from ..diagram_content import Arrow, Panel
 
 _MOST_FACTORS_IN_A_COLUMN = 8
 
@@ -173,12 +173,10 @@ def _factor_columns(graph: nx.DiGraph[int], arrows: Sequence[Arrow], latent: Seq
     return cells
 
 
-def _unrolled(content: Content, steps: int, latent: Sequence[bool]) -> Placement:
+def _unrolled(panel: Panel, steps: int, latent: Sequence[bool]) -> Placement:
     """A row for each variable and a column for each step. Indicators stand to the right of their factor."""
-    count = len(content.nodes) // steps
-    last = [
-        a._replace(tail=a.tail % count, head=a.head % count) for a in content.arrows if a.head >= count * (steps - 1)
-    ]
+    count = len(panel.nodes) // steps
+    last = [a._replace(tail=a.tail % count, head=a.head % count) for a in panel.arrows if a.head >= count * (steps - 1)]
     indicators = _indicators(last, latent)
     measured = {node for nodes in indicators.values() for node in nodes}
     order = []
@@ -202,12 +200,12 @@ def _unrolled(content: Content, steps: int, latent: Sequence[bool]) -> Placement
     return Placement(np.column_stack([columns, np.tile(rows, steps)]), is_tight)
 
 
-def place(content: Content) -> Placement:
-    count, latent = len(content.nodes), [node.is_latent for node in content.nodes]
-    if content.steps is not None:
-        return _unrolled(content, content.steps, latent)
-    graph, clutter = _graph(count, content.arrows), _Clutter(content.arrows, count)
-    columns = _factor_columns(graph, content.arrows, latent)
+def place(panel: Panel) -> Placement:
+    count, latent = len(panel.nodes), [node.is_latent for node in panel.nodes]
+    if panel.steps is not None:
+        return _unrolled(panel, panel.steps, latent)
+    graph, clutter = _graph(count, panel.arrows), _Clutter(panel.arrows, count)
+    columns = _factor_columns(graph, panel.arrows, latent)
     if columns is not None:
         return Placement(columns, True)
     layers_cost, layers = _layers(graph, clutter)
@@ -219,7 +217,7 @@ def place(content: Content) -> Placement:
         and not nx.is_directed_acyclic_graph(graph)
     ):
         return Placement(_ring(graph, clutter)[1], False)  # on a ring, no arrow passes through a node
-    is_tall = np.ptp(layers[:, 1]) >= 4 and all(a.tail != a.head or graph.degree(a.tail) > 3 for a in content.arrows)
+    is_tall = np.ptp(layers[:, 1]) >= 4 and all(a.tail != a.head or graph.degree(a.tail) > 3 for a in panel.arrows)
     # Layers show the causal order and a ring shows a loop, so both are preferred to the grid.
     (ring_cost, ring), (lattice_cost, lattice) = _ring(graph, clutter), _lattice(count, clutter)
     options = [

@@ -1,0 +1,82 @@
+"""The HTML page of a fit: the verdict, the warnings and the estimates first, and then how well it fits."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from ..diagnostics import ChiSquareTest
+from ..estimation import Fit
+from .document import Paragraph, Part, Table, as_html
+from .number_styles import fixed, p_value_text
+from .page import frame_table, page, picture, preformatted
+from .summary import estimate_tables, fact_table, remarks
+from .verdicts import headline
+
+_ROOTS = 12
+_DENSE = 30  # arrows, past which networks are easier to read than the path diagram
+
+
+def fit_page(result: Any, fit: Fit) -> str:
+    """`result` is the Result of this fit, whose public methods give the tests and plots."""
+    written = fit.written
+    sections: dict[str, Callable[[], str]] = {
+        "Verdict": lambda: as_html([Paragraph("", headline(fit.verdicts)), *remarks(fit)]),
+        "Estimates": lambda: as_html([*estimate_tables(fit), fact_table(fit)]),
+    }
+    if fit.equivalents:
+        sections["Equivalent solutions"] = lambda: "".join(map(frame_table, result.equivalent_solutions()))
+    sections["Model"] = lambda: preformatted(written.text.strip())
+    sections |= _pictures(_structure(result, fit))
+    sections["Fit statistics"] = lambda: result.fit_statistics()._repr_html_()
+    sections["Explained variance"] = lambda: frame_table(
+        result.r_squared().rename_axis("Variable").reset_index(name="R-squared")
+    )
+    tests = [result.test_whiteness, result.test_normality] if written.max_lag else [result.test_normality]
+    sections["Residual tests"] = lambda: as_html(_test_table([test() for test in tests]))
+    if written.max_lag:
+        sections["Roots"] = lambda: frame_table(result.roots().head(_ROOTS))
+        sections |= _pictures(_courses(result, fit))
+    sections["Identifiability"] = result.report._repr_html_
+    return page("Fitted model", sections)
+
+
+def _structure(result: Any, fit: Fit) -> Iterator[tuple[str, Callable[[], Any]]]:
+    written = fit.written
+    rows = (row for row in written.rows if row.level == 1 and row.kind != "intercept" and not row.is_variance)
+    arrows = {(row.left, row.right, row.kind, bool(row.lag)) for row in rows if not row.is_zero}
+    if len(arrows) > max(_DENSE, 3 * len(written.variables)) and written.max_lag:
+        yield "Networks", result.plot_networks
+    else:
+        yield "Path diagram", result.plot_diagram
+    if any(row.random for row in written.rows):
+        yield "Unit effects", result.plot_unit_effects
+
+
+def _courses(result: Any, fit: Fit) -> Iterator[tuple[str, Callable[[], Any]]]:
+    written = fit.written
+    yield "Residual autocorrelations", result.plot_residual_autocorrelations
+    yield "Impulse responses", result.plot_responses
+    if written.latent:
+        yield "Latent trajectories", result.plot_latent
+    needs_future = any(written.columns_of(name) for name in written.sources)  # trends and seasons continue unasked
+    if not needs_future and fit.series.units is None:
+        yield "Forecast", result.plot_forecast
+
+
+def _pictures(plots: Iterator[tuple[str, Callable[[], Any]]]) -> dict[str, Callable[[], str]]:
+    return {title: partial(_plotted, plot, title) for title, plot in plots}
+
+
+def _plotted(plot: Callable[[], Any], title: str) -> str:
+    return picture(plot(), title)
+
+
+def _test_table(tests: list[ChiSquareTest]) -> Iterator[Part]:
+    made = [test for test in tests if not math.isnan(test.pvalue)]
+    if made:
+        rows = [[one.hypothesis, fixed(one.statistic, 2), f"{one.df:,g}", p_value_text(one.pvalue)] for one in made]
+        yield Table("", ("Hypothesis", "Chi-square", "df", "p-value"), rows, range(1, 4))
+    yield from (Paragraph("Note", test.note) for test in tests if test.note)
