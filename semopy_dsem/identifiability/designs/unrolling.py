@@ -7,6 +7,7 @@ unless they are known to be as good as observed.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from fractions import Fraction
@@ -217,10 +218,11 @@ def wide_model(study: Study, units: Sequence[WideUnit]) -> Specification:
     sources = set().union(*(unit.sources for unit in units))
     used = dict.fromkeys(name for row in rows for name in names_in(row.value))
     plain = {row.value for row in rows}
-    is_whole = window.waves is not None and window.waves == study.design.waves
+    last = math.inf if window.waves == study.design.waves else window.waves or 0
+    earlier = {name for row in table.rows if (row.wave or 0) <= last for name in names_in(row.value)}
     # A parameter that no wave has, or has only inside a sum, needs a row to be judged. Nothing reflects its variable.
     for name in (parameter.name for parameter in table.parameters):
-        if name not in plain and (is_whole or name in used):
+        if name not in plain and (name in earlier and window.waves is not None or name in used):
             variables.append(node := f"{name} [alone]")
             latent.add(node)
             rows.append(Row("intercept", node, "1", 0, name))
