@@ -9,13 +9,14 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from random import Random
 from typing import NamedTuple
 
 from ...syntax import (
     ONE,
+    Cell,
     Design,
     Expression,
     Level,
@@ -146,22 +147,15 @@ class WideUnit:
                 self._add_variable(self.within(name, wave, day), name, table, is_latent)
         self.white_noise.update(self.within(name, wave, day) for name in table.white_noise if table.is_single_regime)
 
-        # A trait at two lags is one cause, and a shared source is part of the intercept.
-        terms: defaultdict[tuple[str, str, str, int], list[Row]] = defaultdict(list)
-        for row in rows:
-            if wide := self._in_wave(row, wave, day):
-                terms[wide[:4]].append(wide)
-        for first, *others in terms.values():
-            total = add(first.value, *(row.value for row in others)) if others else first.value
-            self.rows.append(first._replace(value=total))
-
+        wide_rows = [wide for row in rows if (wide := self._in_wave(row, wave, day))]
         for name in hidden:
             total = part = self.within(name, wave, day)
             if name in causes:
                 total = f"{part} [observed]"
                 self.variable_of[total] = name
-                self.rows.append(Row("path", total, part, 0, ONE))
-            self.rows.append(Row("path", total, self.between(name), 0, ONE))
+                wide_rows.append(Row("path", total, part, 0, ONE))
+            wide_rows.append(Row("path", total, self.between(name), 0, ONE))
+        self.rows += _summed(wide_rows)
 
     def _in_wave(self, row: Row, wave: int, day: int) -> Row | None:
         """None for a path from before the first wave, where everything is zero."""
@@ -198,6 +192,15 @@ def _wide_row(row: Row, left: str, right: str) -> Row:
     if row.kind == "covariance" and right < left:
         left, right = right, left
     return Row(row.kind, left, right, 0, row.value, row.label, row.is_loading)
+
+
+def _summed(rows: Iterable[Row]) -> Iterator[Row]:
+    """Rows can meet in one cell, as do two lags of a trait, or an intercept and the effect of a shared source."""
+    by_cell: defaultdict[Cell, list[Row]] = defaultdict(list)
+    for row in rows:
+        by_cell[Cell.of(row)].append(row)
+    for first, *others in by_cell.values():
+        yield first._replace(value=add(first.value, *(row.value for row in others))) if others else first
 
 
 def _shared_value(source: str, wave: int) -> Expression:
