@@ -225,7 +225,7 @@ def wide_model(study: Study, units: Sequence[WideUnit]) -> Specification:
     earlier = {name for row in table.rows if (row.wave or 0) <= last for name in names_in(row.value)}
     # A parameter that no wave has, or has only inside a sum, needs a row to be judged. Nothing reflects its variable.
     for name in (parameter.name for parameter in table.parameters):
-        if name not in plain and (name in earlier and window.waves is not None or name in used):
+        if name not in plain and ((name in earlier and window.waves is not None) or name in used):
             variables.append(node := f"{name} [alone]")
             latent.add(node)
             rows.append(Row("intercept", node, "1", 0, name))
