@@ -8,7 +8,7 @@ from contextlib import suppress
 from numbers import Real
 
 from ..errors import ModelError, OptionError
-from ..phrases import listed
+from ..phrases import counted, listed
 from ..syntax import Expression, Row, Specification, irrational_parts, names_in
 from .algebra.deadline import Deadline
 from .algebra.finite_field import Element, Point
@@ -34,8 +34,7 @@ def check(
 
     `proved` maps parameters that are already known to be global to the reason why.
     """
-    if not isinstance(timeout, Real) or not timeout >= 0:
-        raise OptionError(f"timeout={timeout!r} cannot be used. Give a number of seconds from 0 up.")
+    require_timeout(timeout)
     analysis = analyse_rank(specification, _seed_with_roots(specification, seed), proved)
     flips = find_sign_flips(specification, analysis.districts)
     fibres = [Fibre(block, analysis, flips) for block in analysis.blocks]
@@ -83,6 +82,11 @@ def check(
     )
     vars(verdicts)["analysis"] = analysis
     return verdicts
+
+
+def require_timeout(timeout: float) -> None:
+    if not isinstance(timeout, Real) or not timeout >= 0:
+        raise OptionError(f"timeout={timeout!r} cannot be used. Give a number of seconds from 0 up.")
 
 
 def _seed_with_roots(specification: Specification, seed: int) -> str:
@@ -133,8 +137,7 @@ def _rows_by_block(rows: Sequence[Row], blocks: Sequence[Block]) -> list[list[Ro
 def _confounded(name: str, group: Confounding) -> str:
     others = [other for other in group.rows if other != name]
     company = f"confounded with {listed(others, 4)}; " if others else ""
-    count = group.missing_restrictions
-    return f"{group.cause}; {company}{count} restriction{'s' * (count > 1)} lacking"
+    return f"{group.cause}; {company}{counted(group.missing_restrictions, 'restriction')} lacking"
 
 
 def _solved_by_moments(block: Block) -> str:

@@ -102,6 +102,11 @@ class Verdicts:
         return {name: value for name, value in vars(self).items() if name != "analysis"}
 
     @property
+    def written(self) -> Specification:
+        """The rows that the text asks for."""
+        return self.specification
+
+    @property
     def status(self) -> Status:
         return worst(verdict.status for verdict in self.rows.values())
 

@@ -58,3 +58,27 @@ def test_there_is_a_repair_even_without_time_to_search(monkeypatch):
     text = "a ~ p*b + c + d; b ~ a + c + d; c ~ a + b + d; d ~ a + b + c; p < -2; f =~ NA*y + z"
     (repair,) = dsem.identify(text).repairs()
     assert is_identified(repair.description)
+
+
+def wide_riclpm(waves):
+    lines = [f"RI{v} =~ " + " + ".join(f"1*{v}{t}" for t in range(1, waves + 1)) for v in "xy"]
+    lines += ["RIx ~~ RIx; RIy ~~ RIy; RIx ~~ RIy"]
+    for t in range(1, waves + 1):
+        lines += [f"wx{t} =~ 1*x{t}; wy{t} =~ 1*y{t}; wx{t} ~~ wx{t}; wy{t} ~~ wy{t}; wx{t} ~~ wy{t}"]
+        lines += [f"wx{t} + wy{t} ~ wx{t - 1} + wy{t - 1}"] if t > 1 else []
+    return "\n".join(lines)
+
+
+@pytest.mark.parametrize("waves", [3, 5])
+def test_a_text_written_for_lavaan_first_gets_lavaans_zeros(waves, monkeypatch):
+    monkeypatch.setattr(repairs, "_SEARCH_SECONDS", 0.2)
+    first = dsem.identify(wide_riclpm(waves), timeout=0).repairs()[0]
+    assert "lavaan()" in first.changes[0]
+    covariances = dsem.Model(first.description).specification.covariances
+    assert sum(not row.is_fixed for row in covariances) == 3 + 3 * waves
+
+
+def test_lavaans_zeros_are_not_offered_where_they_leave_no_error():
+    found = dsem.identify("f =~ a + b; f ~~ f").repairs()
+    assert found
+    assert not any("lavaan" in change for repair in found for change in repair.changes)

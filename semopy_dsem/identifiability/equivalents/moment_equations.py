@@ -51,9 +51,12 @@ class MomentEquations:
     followers: Collection[str] = ()  # parameters that `complete` fills in
 
     def __init__(self, district: District, specification: Specification, theta: Floats, moving: Collection[str]):
-        listed = {row.name for row in specification.rows}
+        listed = {parameter.name for parameter in specification.parameters}
         # The moments of sources that have no row are data, for which any valid values serve.
-        self.rows = [r if r.name in listed else r._replace(value=Fraction(r.is_variance)) for r in district.rows]
+        self.rows = [
+            row if listed.issuperset(names_in(row.value)) else row._replace(value=Fraction(row.is_variance))
+            for row in district.rows
+        ]
         self.layout = Layout(replace(specification, variables=tuple(district.position), rows=tuple(self.rows)))
         self.values = self.layout.row_values(theta)
         self.target = self.layout.system(self.values)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -205,7 +206,7 @@ class _Search:
         uses = Counter(name for district in block.districts for row in district.rows for name in names_in(row.value))
         unshared = {name for name in moving if uses[name] == 1}
         self._systems: list[MomentEquations] = [
-            SpectralEquations(district, specification, theta, moving)
+            SpectralEquations(replace(district, waves={}), specification, theta, moving)
             if district.latent or district.is_singular
             else ReducedFormEquations(district, specification, theta, moving, unshared)
             for district in block.districts

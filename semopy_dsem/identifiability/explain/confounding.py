@@ -99,8 +99,23 @@ class Group:
             yield f"{row.left} and {row.right} share both a path and a covariance, with no instrument to part them"
         if thin := self.thinly_measured:
             yield f"too few indicators for {listed(thin)}"
-        if any(district.is_singular for district in self._districts) and not (loop or thin):
+        terms = {
+            term.name for term in self._analysis.specification.terms if term.function in ("diff", "trend", "season")
+        }
+        if related := [row.right for row in self.rows if row.kind == "path" and row.right in terms]:
+            yield self._term_cause(related)
+        elif any(district.is_singular for district in self._districts) and not (loop or thin):
             yield "an identity makes causes collinear"
+
+    def _term_cause(self, names: Sequence[str]) -> str:
+        function = next(term.function for term in self._analysis.specification.terms if term.name == names[0])
+        if function == "diff":
+            return f"{names[0]} forms an identity with its argument and the lag of that, so the causes are collinear"
+        if any(row.left in self._latent or row.right in self._latent for row in self._edges if row.kind == "path"):
+            return f"the pattern of {listed(names)} can enter in more than one place"
+        if function == "trend":
+            return "a trend, its lags and the intercept are collinear"
+        return f"{listed(names)} repeats a seasonal pattern that another cause or lag already has"
 
     def identifiable_combinations(self, drift: Mapping[str, Element]) -> Iterator[str]:
         """Products, ratios and sums that the drift leaves alone, none of them implied by earlier ones."""

@@ -7,6 +7,7 @@ from fractions import Fraction
 from itertools import combinations, count, islice
 from typing import NamedTuple
 
+from ...phrases import listed
 from ...syntax import (
     Cell,
     Modifier,
@@ -50,6 +51,21 @@ def fix(row: Row, value: Fraction, kind: str = "fix", assumption: str = "") -> E
     cell, modifier = Cell.of(row), Modifier(value=value)
     written = f"{quote(row.right)} =~ {number}*{quote(row.left)}" if row.is_loading else write_cell(cell, modifier)
     return Edit(kind, f"{_VERBS[kind]} `{written}`", assumption, ((cell, modifier),))
+
+
+def lavaan_defaults(specification: Specification) -> Edit | None:
+    """lavaan(), unlike sem(), fixes at 0 the variances and covariances that a text does not mention."""
+    unmentioned = [row for row in specification.covariances if not row.is_written and not row.is_fixed]
+    if not unmentioned or not any(row.is_variance and row.is_written for row in specification.covariances):
+        return None
+    zero = Modifier(value=Fraction(0))
+    shown = listed((write_cell(Cell.of(row), zero) for row in unmentioned), 4, "`")
+    return Edit(
+        "lavaan",
+        f"fix at 0 the variances and covariances that the text does not mention, as lavaan() does: {shown}",
+        "the text was written for lavaan(), and so lists every variance and covariance that is not 0",
+        tuple((Cell.of(row), zero) for row in unmentioned),
+    )
 
 
 _VERBS = {
@@ -103,7 +119,11 @@ class Proposals:
                 )
 
     def _drop_path(self) -> Iterator[Edit]:
-        for row in dict.fromkeys([*self._group.loop_paths, *sorted(self._rows, key=lambda row: row.lag)]):
+        terms = {term.name for term in self._specification.terms if term.function in ("trend", "season")}
+        lagged_terms = (row for row in self._rows if row.lag and row.right in terms)  # these add nothing
+        for row in dict.fromkeys(
+            [*lagged_terms, *self._group.loop_paths, *sorted(self._rows, key=lambda row: row.lag)]
+        ):
             if row.kind == "path" and isinstance(row.value, str):
                 when = f"after {row.lag} step{'s' * (row.lag > 1)}" if row.lag else "within one time step"
                 yield fix(row, Fraction(0), "drop path", f"{row.right} has no direct effect on {row.left} {when}")

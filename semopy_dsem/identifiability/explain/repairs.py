@@ -8,13 +8,16 @@ from random import Random
 from typing import NamedTuple
 
 from ...errors import DsemError
-from ...syntax import Specification, names_in, read_model
+from ...syntax import Specification, names_in, reread, spell_terms
 from ..algebra.deadline import Deadline, OutOfTimeError
+from ..algebra.finite_field import Point
 from ..checking import check
+from ..local.districts import split
 from ..local.jacobian_rank import analyse_rank
+from ..local.spectral_density import is_singular
 from ..verdicts import Status, Verdicts
 from .confounding import Group, find_groups
-from .edits import KINDS, Edit, Proposals, apply_edits, fix
+from .edits import KINDS, Edit, Proposals, apply_edits, fix, lavaan_defaults
 
 _SEARCH_SECONDS = 3.0
 _CHECK_SECONDS = 0.5
@@ -53,10 +56,11 @@ class _State(NamedTuple):
 
 
 def find_repairs(verdicts: Verdicts) -> list[Repair]:
-    """Fewest edits first, then mildest assumptions. Empty for an identified model."""
+    """lavaan()'s reading first, then fewest edits, then mildest assumptions. Empty for an identified model."""
     if not verdicts.confoundings:
         return []
     search = _Search(verdicts)
+    first = search.as_lavaan_reads_it()
     found: dict[frozenset[Edit], _State] = {}
     for state in search.solutions():
         found.setdefault(frozenset(state.edits), state)
@@ -71,14 +75,15 @@ def find_repairs(verdicts: Verdicts) -> list[Repair]:
     for state in sorted(minimal, key=cost):
         seen.append(frozenset(edit.kind for edit in state.edits))
         ranked.append(((len(state.edits), seen.count(seen[-1]) > 1 + (seen[-1] == {"scale"}), *cost(state)), state))
+    best = [*first, *(state for _, state in sorted(ranked, key=lambda pair: pair[0]))]
     return [
         Repair(
             state.specification.text,
-            tuple(edit.change for edit in state.edits),
+            tuple(spell_terms(edit.change, state.specification.terms) for edit in state.edits),
             tuple(edit.assumption for edit in state.edits),
             check(state.specification, _CHECK_SECONDS).status,
         )
-        for _, state in sorted(ranked, key=lambda pair: pair[0])[:_MOST_REPAIRS]
+        for state in best[:_MOST_REPAIRS]
     ]
 
 
@@ -94,11 +99,24 @@ class _Search:
         if edits not in self._states:
             try:
                 text = apply_edits(self._original.text, edits)
-                specification = read_model(text, known_variances=self._original.has_known_variances)
+                specification = reread(self._original, text)
                 self._states[edits] = _State(edits, specification, find_groups(analyse_rank(specification, "repairs")))
             except DsemError:
                 self._states[edits] = None
         return self._states[edits]
+
+    def as_lavaan_reads_it(self) -> list[_State]:
+        """The text with lavaan()'s zeros, if that is identified and leaves every observed variable some variation."""
+        edit = lavaan_defaults(self._original)
+        state = self._state((edit,)) if edit else None
+        self._states.clear()  # no other repair builds on it
+        if state is None or state.groups:
+            return []
+        point = Point("repairs")
+        before, after = (
+            sum(is_singular(d, point) for d in split(one.specification)[0]) for one in (self._start, state)
+        )
+        return [state] if after <= before else []
 
     def solutions(self) -> Iterator[_State]:
         count = 0

@@ -6,31 +6,36 @@ each district given its outside causes, so a district can be studied alone, with
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import cached_property
 from itertools import combinations_with_replacement
 
-import networkx as nx
-
 from ...errors import ModelError
+from ...graph import ancestors, feedback_groups
 from ...syntax import Cell, Row, Specification, names_in, row_name
 from ..algebra.echelon import connect
 
 
 @dataclass(frozen=True, eq=False)
 class District:
-    """`rows` has no zeros. In a singular district, some filter of the observed series is exactly constant."""
+    """`rows` has no zeros. In a singular district, some filter of the observed series is exactly constant.
+
+    `waves` maps the seasonal causes of a district with latent variables to their factors per step. They move only its
+    mean, so their rows are not among the `paths`.
+    """
 
     variables: tuple[str, ...]
     latent: frozenset[str]
     loops: tuple[tuple[str, ...], ...]
     rows: tuple[Row, ...]
     is_singular: bool = False
+    waves: Mapping[str, Fraction] = field(default_factory=dict)
 
     @cached_property
     def paths(self) -> tuple[Row, ...]:
-        return tuple(row for row in self.rows if row.kind == "path")
+        return tuple(row for row in self.rows if row.kind == "path" and row.right not in self.waves)
 
     @cached_property
     def covariances(self) -> tuple[Row, ...]:
@@ -52,7 +57,12 @@ class District:
         return tuple(dict.fromkeys(name for row in self.rows for name in names_in(row.value)))
 
     def owns(self, name: str) -> bool:
-        return self.position[name] < len(self.variables)
+        return name in self.position and self.position[name] < len(self.variables)
+
+    def with_waves(self, waves: Mapping[str, Fraction]) -> District:
+        """Among observed series a wave is like any other regressor."""
+        own = {row.right: waves[row.right] for row in self.paths if row.right in waves and not self.owns(row.right)}
+        return replace(self, waves=own) if own and self.latent else self
 
     def unsolvable(self) -> ModelError:
         names = ", ".join(name for loop in self.loops for name in loop)
@@ -70,7 +80,8 @@ def split(specification: Specification) -> tuple[list[District], list[Row]]:
     idle = [row for row in rows if row.left in unseen or (row.kind != "intercept" and row.right in unseen)]
     rows = [row for row in rows if row.left not in unseen and (row.kind == "intercept" or row.right not in unseen)]
     modelled = specification.variables if specification.white_noise else specification.modelled
-    loops = _loops(rows, specification)
+    simultaneous = (row for row in rows if row.kind == "path" and not row.lag)
+    loops = list(map(tuple, feedback_groups(specification, simultaneous)))
     bonds = [
         (row.left, row.right)
         for row in rows
@@ -118,24 +129,5 @@ def _with_source_moments(specification: Specification) -> list[Row]:
 
 
 def _unseen(latent: set[str], rows: Sequence[Row]) -> set[str]:
-    if not latent:
-        return set()
-    everything_observed = ""  # no variable has this name
-    effects: nx.DiGraph[str] = nx.DiGraph()
-    effects.add_node(everything_observed)
-    effects.add_edges_from(
-        (row.right, row.left if row.left in latent else everything_observed)
-        for row in rows
-        if row.kind == "path" and row.right in latent
-    )
-    return latent - nx.ancestors(effects, everything_observed)
-
-
-def _loops(rows: Sequence[Row], specification: Specification) -> list[tuple[str, ...]]:
-    edges = [(row.right, row.left) for row in rows if row.kind == "path" and not row.lag]
-    if not edges:
-        return []
-    simultaneous: nx.DiGraph[str] = nx.DiGraph()
-    simultaneous.add_edges_from(edges)
-    components = (component for component in nx.strongly_connected_components(simultaneous) if len(component) > 1)
-    return [tuple(sorted(component, key=specification.position.__getitem__)) for component in components]
+    from_latent = [row for row in rows if row.kind == "path" and row.right in latent]
+    return latent - ancestors(from_latent, {row.left for row in from_latent} - latent) if latent else set()

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from ... import limits
 from ...errors import LimitError, ModelError
+from ...phrases import listed
 from ...syntax import Row, Specification, irrational_parts, names_in
 from ..algebra.echelon import Echelon, connect
 from ..algebra.finite_field import Element, Point
@@ -17,6 +18,7 @@ from .districts import District, merge_singular, split
 from .instruments import InstrumentSearch, search_instruments
 from .means import absorbed_intercepts, mean_equations
 from .spectral_density import Spectrum, is_singular, tangent_conditions
+from .terms import with_term_relations
 from .two_step_rule import prove_in_two_steps
 
 Direction: TypeAlias = dict[str, Element]
@@ -39,7 +41,10 @@ class Block:
 
 @dataclass(frozen=True)
 class RankAnalysis:
-    """`known` maps the parameters that instruments or the two-step rule settled to their reasons."""
+    """`known` maps the parameters that instruments or the two-step rule settled to their reasons.
+
+    In the `measured` districts the two-step rule settled all but the means.
+    """
 
     specification: Specification
     point: Point
@@ -47,6 +52,7 @@ class RankAnalysis:
     known: Mapping[str, str]
     blocks: Sequence[Block]
     searches: Mapping[District, InstrumentSearch]
+    measured: Collection[District]
 
     @property
     def null_space(self) -> dict[str, Direction]:
@@ -63,25 +69,22 @@ class RankAnalysis:
 def analyse_rank(specification: Specification, seed: str, proved: Mapping[str, str] | None = None) -> RankAnalysis:
     point = Point(seed)
     _require_independent_functions(specification, seed)
-    districts, idle_rows = split(specification)
+    model, computed, waves = with_term_relations(specification)
+    districts, idle_rows = split(model)
     _require_manageable(districts)
     districts = merge_singular(districts, [district for district in districts if is_singular(district, point)])
     _require_manageable(districts[:1])
-    sources = set(specification.sources)
-    known = {
-        row.name: "a moment of observed sources"
-        for row in specification.covariances
-        if row.left in sources and row.right in sources
-    }
-    known |= proved or {}
+    districts = [district.with_waves(waves) for district in districts]
+    known = _source_moments(specification, computed | waves.keys()) | dict(proved or {})
     absorbed = [row for district in districts if district.latent for row in absorbed_intercepts(district, point)]
     if absorbed:
         districts = [replace(d, rows=tuple(row for row in d.rows if row not in absorbed)) for d in districts]
         known |= {str(row.value): ABSORBED for row in absorbed}
-    blocks = []
+    blocks, measured = [], set()
     for district in districts:
-        if district.latent and (reasons := prove_in_two_steps(district, specification, point)):
+        if district.latent and (reasons := prove_in_two_steps(district, model, point)):
             known |= reasons
+            measured.add(district)
             blocks.append(Block((district,), tuple(reasons), {}, is_solved=True))
     searches = search_instruments(districts, point, known)
 
@@ -94,11 +97,33 @@ def analyse_rank(specification: Specification, seed: str, proved: Mapping[str, s
                 users[name].append(district)
     for group in connect(dict.fromkeys(d for shared in users.values() for d in shared), users.values()):
         parameters = _ordered_parameters((row for district in group for row in district.rows), specification, known)
-        blocks.append(Block(tuple(group), parameters, _null_space(group, parameters, point, searches)))
+        blocks.append(Block(tuple(group), parameters, _null_space(group, parameters, point, searches, measured)))
     idle = tuple(name for name in _ordered_parameters(idle_rows, specification, known) if name not in users)
     if idle:
         blocks.append(Block((), idle, {name: {name: point.one} for name in idle}))
-    return RankAnalysis(specification, point, districts, known, blocks, searches)
+    if not any(block.null_space for block in blocks):
+        _require_given_sources(districts, computed)
+    return RankAnalysis(specification, point, districts, known, blocks, searches, measured)
+
+
+def _source_moments(specification: Specification, terms: Collection[str]) -> dict[str, str]:
+    """With these terms, which have no disturbance, any variable's covariance is just a moment of the data."""
+    sources = set(specification.sources)
+    names = [row.name for row in specification.covariances if row.left in sources and row.right in sources]
+    for row in specification.covariances if terms else ():
+        if row.left in terms or row.right in terms:
+            names += names_in(row.value)
+    return dict.fromkeys(names, "a moment of observed sources")
+
+
+def _require_given_sources(districts: Iterable[District], computed: Collection[str]) -> None:
+    """The fit conditions on a source, which is wrong if it is computed from what it causes at the same time."""
+    for loop in (loop for district in districts for loop in district.loops):
+        if inside := [name for name in loop if name in computed]:
+            raise ModelError(
+                f"`{inside[0]}` is a cause of {listed((name for name in loop if name not in inside), quote='`')} and "
+                "is also computed from the same time step. Use a lag of it, or write every equation in levels."
+            )
 
 
 def _require_manageable(districts: Iterable[District]) -> None:
@@ -130,12 +155,14 @@ def _null_space(
     parameters: Sequence[str],
     point: Point,
     searches: Mapping[District, InstrumentSearch],
+    measured: Collection[District],
 ) -> dict[str, Direction]:
     unknowns, conditions = Unknowns(point, parameters), Echelon()
     for district in districts:
         if district.latent:
             means = (gradient_at(equation, unknowns.truth) for equation in mean_equations(district, unknowns))
-            for condition in (*tangent_conditions(district, unknowns), *means):
+            spectral = [] if district in measured else tangent_conditions(district, unknowns)
+            for condition in (*spectral, *means):
                 conditions.add(condition)
     for thorough in (False, True):
         for district in districts:

@@ -22,14 +22,19 @@ from .spectral_density import Spectrum, is_singular
 
 
 def prove_in_two_steps(district: District, specification: Specification, point: Point) -> dict[str, str]:
-    """A reason for every parameter of the district, or nothing. Signs of standardised factors stay open."""
-    parameters, district = district.parameters, _with_markers(district, specification)
+    """A reason for every path and covariance of the district, or nothing. Signs of standardised factors stay open.
+
+    Intercepts are included if they follow directly. Otherwise the equations of the means, now linear, decide them.
+    """
+    parameters, with_markers = district.parameters, _with_markers(district, specification)
     if district.is_singular or any(isinstance(row.value, Call) for row in district.rows):
         return {}
-    if any(row.kind == "intercept" and row.left in district.latent and not row.is_fixed for row in district.rows):
+    means_follow = _means_follow(with_markers, point)
+    if not means_follow and with_markers.rows != district.rows:
         return {}
+    district = with_markers
     measurement = _Measurement(district, point)
-    if not (measurement.fixes_latent_moments() and _latent_means_follow(district, point)):
+    if not measurement.fixes_latent_moments():
         return {}
     structure = measurement.structure
     as_observed = replace(
@@ -45,12 +50,14 @@ def prove_in_two_steps(district: District, specification: Specification, point: 
         return {}
     reasons = {
         row.value: f"a scale and enough indicators for {' and '.join(measurement.parents[row.left])}"
-        for row in district.rows
-        if isinstance(row.value, str) and row.kind != "intercept" and row.left in measurement.parents
+        for row in (*district.paths, *district.covariances)
+        if isinstance(row.value, str) and row.left in measurement.parents
     }
     search_instruments(parts, point, reasons)
     if not reasons.keys() >= set(structure.parameters):
         return {}
+    if not means_follow:
+        return reasons
     return {name: reasons.get(name, "from the means, once the paths are known") for name in parameters}
 
 
@@ -94,7 +101,7 @@ class _Measurement:
             tuple(name for name in district.variables if name not in self.parents),
             district.latent,
             district.loops,
-            tuple(row for row in district.rows if row.kind != "intercept" and row.left not in self.parents),
+            tuple(row for row in (*district.paths, *district.covariances) if row.left not in self.parents),
         )
 
     def _is_clean(self, one: str, other: str) -> bool:
@@ -145,8 +152,12 @@ class _Measurement:
         return [spectrum.transfer(z) * spectrum.omega * spectrum.transfer(1 / z).transpose() for z in frequencies]
 
 
-def _latent_means_follow(district: District, point: Point) -> bool:
-    """False with a latent unit root, whose level the intercepts cannot be told from."""
+def _means_follow(district: District, point: Point) -> bool:
+    """False where a latent variable has a free intercept or a unit root, or the mean has seasons."""
+    if district.waves:
+        return False
+    if any(row.kind == "intercept" and row.left in district.latent and not row.is_fixed for row in district.rows):
+        return False
     position = district.position
     rows = {name: {position[name]: point.one} for name in district.variables if name in district.latent}
     for row in district.paths:

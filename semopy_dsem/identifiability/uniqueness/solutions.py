@@ -151,7 +151,9 @@ class Fibre:
         for district in self._gauge.districts:
             deadline.enforce()
             if district.latent:
-                equations += yule_walker_equations(district, unknowns, deadline) + mean_equations(district, unknowns)
+                if district not in self._analysis.measured:
+                    equations += yule_walker_equations(district, unknowns, deadline)
+                equations += mean_equations(district, unknowns)
             elif district in searches:
                 equations += searches[district].remaining_equations(unknowns, thorough=effort == 2)
         loops = [(district, loop) for district in self._gauge.districts for loop in district.loops]
