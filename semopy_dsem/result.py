@@ -13,8 +13,9 @@ import pandas as pd
 
 from . import diagnostics, dynamics
 from .diagnostics import ChiSquareTest, FitStatistics, LagOrders
+from .display import summary
+from .display.document import Summary
 from .display.page import frame_table, page, picture, preformatted
-from .display.summary import Summary, summarise
 from .dynamics import (
     Decomposition,
     Estimated,
@@ -118,15 +119,52 @@ class Result:
 
     # Estimates
 
-    def summary(self) -> Summary:
-        """The facts of the fit, its estimates and its warnings.
+    def summary(self, *, level: float = 0.95, std_est: bool = False) -> Summary:
+        """The facts of the fit, its estimates with confidence intervals, its warnings and notes.
+
+        Parameters
+        ----------
+        level : float
+            The coverage of each interval.
+        std_est : bool
+            Whether to add the standardised estimates.
 
         Returns
         -------
         Summary
-            A text, which a notebook shows as tables.
+            A text, which a notebook shows as tables. It has `to_latex`, `to_markdown` and `to_html`.
         """
-        return summarise(self._fit)
+        return summary.summarise(self._fit, level, std_est)
+
+    def to_latex(self, path: str | PathLike[str] | None = None) -> str:
+        """The summary as LaTeX tables, which need no package.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            A file to write it to.
+
+        Returns
+        -------
+        str
+            To paste or input into a document.
+        """
+        return self.summary().to_latex(path)
+
+    def to_markdown(self, path: str | PathLike[str] | None = None) -> str:
+        """The summary as Markdown tables.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            A file to write it to.
+
+        Returns
+        -------
+        str
+            To paste into a document.
+        """
+        return self.summary().to_markdown(path)
 
     def inspect(self, std_est: bool = False, *, implicit: bool = False) -> pd.DataFrame:
         """The estimates, in semopy's layout.
@@ -1198,12 +1236,44 @@ def compare(*results: Result | Mapping[str, Result] | Sequence[Result], refit: b
     --------
     >>> dsem.compare({"one lag": short, "two lags": long})
     """
+    return diagnostics.compare_fits(_fits_by_name(results, 2, "compare takes two or more"), refit)
+
+
+def side_by_side(*results: Result | Mapping[str, Result] | Sequence[Result], std_est: bool = False) -> Summary:
+    """The estimates of several models in one table, as a paper shows them.
+
+    Parameters
+    ----------
+    *results : Result, list of Result or dict of Result
+        Given one by one, in a list, or in a dict by the names of their columns.
+    std_est : bool
+        Whether to show standardised estimates in place of estimates with their standard errors.
+
+    Returns
+    -------
+    Summary
+        With `to_latex`, `to_markdown` and `to_html`.
+
+    Raises
+    ------
+    OptionError
+        If an argument is no result.
+
+    Examples
+    --------
+    >>> dsem.side_by_side({"one lag": short, "two lags": long}).to_latex("table.tex")
+    """
+    fits = _fits_by_name(results, 1, "side_by_side takes one or more")
+    return summary.side_by_side({str(name): fit for name, fit in fits.items()}, std_est)
+
+
+def _fits_by_name(results: Sequence[Any], least: int, needs: str) -> dict[str, Fit]:
     given = results[0] if len(results) == 1 and isinstance(results[0], Mapping | list | tuple) else results
     named = given if isinstance(given, Mapping) else {f"model {i}": one for i, one in enumerate(given, 1)}
     fits = {name: result._fit for name, result in named.items() if isinstance(result, Result)}
-    if len(fits) < max(len(named), 2):
-        raise OptionError("compare takes two or more results of `Model.fit`, or one dict of them by name.")
-    return diagnostics.compare_fits(fits, refit)
+    if len(fits) < max(len(named), least):
+        raise OptionError(f"{needs} results of `Model.fit`, or one dict of them by name.")
+    return fits
 
 
 def select_lags(
