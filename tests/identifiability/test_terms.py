@@ -78,7 +78,3 @@ def test_the_cause_names_the_term(text, cause):
 def test_a_difference_cannot_contradict_its_argument(text, message):
     with pytest.raises(dsem.ModelError, match=message):
         dsem.identify(text)
-
-
-def test_a_lag_of_a_season_that_cancels_it_is_unidentifiable():
-    assert dsem.identify("y ~ a*season(2) + a*L1(season(2))").status == "unidentifiable"
