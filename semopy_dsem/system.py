@@ -145,9 +145,9 @@ def multipliers(paths: Floats, reach: Flags | None = None) -> Floats:
     identity = np.eye(paths.shape[-1])
     if not paths.any():
         return identity + np.zeros_like(paths)
-    inverse = np.linalg.inv(identity - paths)
+    inverse: Any = np.linalg.inv(identity - paths)
     if reach is None:
-        return inverse
+        return np.asarray(inverse)
     has_own_path = paths.diagonal(axis1=-2, axis2=-1).any(axis=tuple(range(paths.ndim - 2)))
     is_in_loop = ((reach & reach.T).sum(axis=0) > 1) | has_own_path
     return np.where(reach & ((identity == 0) | is_in_loop), inverse, identity)

@@ -36,7 +36,9 @@ def row_groups(fit: Fit) -> Integers:
     series = fit.series
     if series.row_group is None:
         return np.zeros(len(fit.rows), dtype=np.intp)
-    return np.array([fit.table.groups.index(label) for label in series.groups], dtype=np.intp)[series.row_group]
+    if not set(series.groups).issubset(fit.table.groups):  # the text's own labels, which go by position
+        return series.row_group
+    return np.array(list(map(fit.table.groups.index, series.groups)), dtype=np.intp)[series.row_group]
 
 
 def group_of(fit: Fit) -> int:
@@ -80,7 +82,7 @@ def traits(fit: Fit) -> tuple[str, ...]:
         return ()
     values = series.values[:, list(map(series.columns.index, sources))]
     firsts = np.flatnonzero(np.diff(series.row_unit, prepend=-1))
-    varies = (np.fmax.reduceat(values, firsts) > np.fmin.reduceat(values, firsts)).any(axis=0)
+    varies = (np.fmax.reduceat(values, firsts) > np.fmin.reduceat(values, firsts)).sum(axis=0)
     return tuple(name for name, flag in zip(sources, varies, strict=True) if not flag)
 
 

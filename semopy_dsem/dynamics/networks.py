@@ -143,7 +143,7 @@ def _temporal(fit: Fit, names: list[str], lag: int, std_est: bool) -> Floats:
 
     def compute(systems: System) -> Floats:
         slopes = systems.paths[systems.lags.index(lag)] if lag in systems.lags else 0 * systems.paths[0]
-        return (part.impact(systems) @ slopes)[:, at[:, None], at].mT
+        return np.asarray((part.impact(systems) @ slopes)[:, at[:, None], at].mT)
 
     found = bands(Quantity(part, compute, (len(at), len(at)), 2), Intervals()).values[:2]
     return found * _standardising_factors(fit, names, lag, found[0]) if std_est else found
@@ -153,8 +153,8 @@ def _standardising_factors(fit: Fit, names: list[str], lag: int, estimate: Float
     level, group, wave = fit.seen_in
     earlier = fit if wave is None else fit.regime(level, group, max(wave - lag, 1))
     causes, effects = (
-        np.array(np.broadcast_arrays(*map(standard_deviations(view).get, names))).reshape(len(names), -1)
-        for view in (earlier, fit)
+        np.array(np.broadcast_arrays(*(deviations[name] for name in names))).reshape(len(names), -1)
+        for deviations in map(standard_deviations, (earlier, fit))
     )
     with np.errstate(all="ignore"):
         ratios = causes[:, None] / effects
@@ -183,7 +183,7 @@ def _between(fit: Fit, nodes: list[str], names: list[str]) -> Floats:
     def correlations(change: Any) -> Floats:
         theta = fit.theta.copy()
         theta[used] += change
-        return _partial_correlations(model.moments(theta)[1][None, at[:, None], at], shown)[0]
+        return np.asarray(_partial_correlations(model.moments(theta)[1][None, at[:, None], at], shown)[0])
 
     if any(name.endswith("[between]") or " [between] " in name for name in fit.unidentified):
         return np.full((2, len(names), len(names)), np.nan)

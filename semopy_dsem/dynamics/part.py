@@ -151,7 +151,8 @@ class WavePart(Part):
     def responses(self, systems: System, impulses_of: Callable[[System], Floats], steps: int) -> Floats:
         """Backwards in time: `effects[k]` is what an input k waves earlier does to this wave."""
         assert isinstance(systems, _WaveSystems)
-        waves, effects = [systems, *systems.earlier], []
+        waves = [systems, *systems.earlier]
+        effects: list[Floats] = []
         for back, (part, wave) in enumerate(zip(self._parts, waves, strict=True)):
             carried = np.zeros_like(systems.paths[0]) + (0.0 if back else np.eye(self.size))
             for later, effect in enumerate(effects):

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from ..system import Floats, Layout, VectorFunction, reduced_form
 from .wiring import Wiring
 
 Between: TypeAlias = float | Mapping[str, float] | pd.DataFrame | None
-Groups: TypeAlias = int | Sequence[object] | Mapping[object, int] | None
+Groups: TypeAlias = int | Sequence[object] | Mapping[Any, int] | None
 
 _MOST_GROUPS = 1_000
 
@@ -95,7 +95,8 @@ def _without_source_equations(table: Specification, written: Specification) -> S
     sources = set(written.sources)
     rows = tuple(row for row in table.rows if not (row.is_implicit and row.level == 1 and row.left in sources))
     used = {name for row in rows for name in names_in(row.value)}
-    used.update(name for rule in (*table.derived, *table.inequalities) for name in names_in(rule.expression))
+    used.update(name for derived in table.derived for name in names_in(derived.expression))
+    used.update(name for rule in table.inequalities for name in names_in(rule.expression))
     parameters = tuple(parameter for parameter in table.parameters if parameter.name in used)
     return replace(table, rows=rows, parameters=parameters, sources=written.sources)
 

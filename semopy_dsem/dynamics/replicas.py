@@ -193,7 +193,7 @@ def simulate_fit(
     fit: Fit,
     steps: int | None,
     *,
-    seed: int | None,
+    seed: int | np.random.Generator | None,
     units: int | None,
     days: int | None,
     sources: object,

@@ -21,8 +21,8 @@ from .sampler import Sampler, with_identities
 from .wiring import places
 
 
-def random_generator(seed: int | None) -> np.random.Generator:
-    if seed is not None:
+def random_generator(seed: int | np.random.Generator | None) -> np.random.Generator:
+    if not isinstance(seed, np.random.Generator | None):
         require_whole_number("seed", seed, 0)
     return np.random.default_rng(seed)
 
@@ -85,7 +85,7 @@ def draw_study(
     truth: Population,
     steps: int,
     *,
-    seed: int | None = None,
+    seed: int | np.random.Generator | None = None,
     units: int | None = None,
     days: int | None = None,
     sources: object = None,
@@ -212,7 +212,7 @@ def _draw(
     if sample:
         drawn = sample.draw_units(random, unit_groups)
         levels[:] = drawn[list(table.sources)].to_numpy()[owners]
-        kept = {str(name): drawn[name].to_numpy() for name in drawn.columns.difference(table.sources)} | kept
+        kept = {str(name): drawn[name].to_numpy() for name in drawn.columns.difference(list(table.sources))} | kept
     means = np.zeros((shape.units, len(table.variables)))
     root = drawable_root(truth.unit_means.to_numpy(np.float64), "between=")
     means[:, varying] = random.standard_normal((shape.units, len(varying))) @ root.T

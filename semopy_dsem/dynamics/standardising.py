@@ -32,6 +32,8 @@ from .regimes import random_rows, unit_values
 from .sampler import Sampler
 from .wiring import places
 
+_UNDEFINED = np.array(np.nan)
+
 
 def standardised_estimates(fit: Fit, estimates: Floats, implicit: bool = False) -> Floats:
     """`estimates` follow `row_names(fit, implicit)`. A `:=` name has no standardised value."""
@@ -49,15 +51,15 @@ def standardised_estimates(fit: Fit, estimates: Floats, implicit: bool = False) 
     standardised = np.full(len(estimates), np.nan)
     with np.errstate(all="ignore"):
         for place, row in enumerate(shown_rows(fit, implicit)):
-            left = deviations(row.level, row.group, row.wave).get(row.left, np.nan)
+            left = deviations(row.level, row.group, row.wave).get(row.left, _UNDEFINED)
             if row.is_cross_level:
                 right = deviations(2, row.group, None)[row.right]
             else:
                 earlier = row.wave and max(row.wave - row.lag, 1)
-                right = deviations(row.level, row.group, earlier).get(row.right, np.nan)
+                right = deviations(row.level, row.group, earlier).get(row.right, _UNDEFINED)
             factor = {"path": right / left, "covariance": 1 / (left * right), "intercept": 1 / left}[row.kind]
             if row.kind == "path" and row.left == row.right and row.wave is None:
-                factor = np.float64(1.0)
+                factor = np.array(1.0)
             values = factor * (by_unit(row.group)[row] + 0 * estimates[place] if row.random else estimates[place])
             is_finite = np.isfinite(values)
             standardised[place] = np.sum(values, where=is_finite) / is_finite.sum() if values.ndim else values
@@ -86,7 +88,7 @@ def standard_deviations(fit: Fit) -> dict[str, Floats]:
         own = dict(zip(fit.written.sources, np.sqrt(source_moments(fit)[1].diagonal()), strict=True))
         deviations |= {name: own[name] for name in constant}
     if fit.unidentified:
-        deviations |= dict.fromkeys(latent, np.float64(np.nan))
+        deviations |= dict.fromkeys(latent, _UNDEFINED)
     return deviations
 
 

@@ -60,7 +60,9 @@ def means(fit: Fit, group: Hashable, wave: int | None) -> pd.Series[float]:
             for members in wiring.feedback_groups:
                 is_unstable[members] = not is_stable(system, members)
             mean = stationary_mean(system._replace(paths=system.paths * ~is_unstable[:, None]))
-            values = pd.Series(mean, specification.variables).mask(wiring.reach[:, is_unstable].any(axis=1))
+            values = pd.Series(
+                np.where(wiring.reach[:, is_unstable].any(axis=1), np.nan, mean), specification.variables
+            )
         return (values[names] * (np.nan if is_left_open_by_data(fit) else 1.0)).rename("mean").rename_axis("variable")
 
     return pd.Series(in_each(fit, Where(group=group, wave=wave), of_regime, ("path", "intercept")))

@@ -105,11 +105,87 @@ KINDS = {
     "constant source": lambda: ("a ~ L1(a) + k", simulate("a ~ 0.6*L1(a)", 100).assign(k=2.0), OPEN),
 }
 
+TWO_LEVELS = """
+level: 1
+  y ~ {}L1(y) + {}x
+level: 2
+  x ~ {}trait
+  y ~ {}x + {}trait
+  outcome ~ {}y
+"""
+RANDOM = """
+level: 1
+  a ~ rv("inertia")*L1(a) + {}L1(b)
+  b ~ rv("spill")*L1(a) + {}L1(b)
+  a ~~ rv("volatility")*a + {}b
+level: 2
+  a ~~ {}b
+  inertia ~ {}trait + {}1
+  spill ~ {}1
+"""
+RANDOM_VALUES = {"inertia ~~ inertia [between]": 0.02, "spill ~~ spill [between]": 0.03}
+CROSS_LAGGED = "a, b ~ L1(a + b); a ~~ b"
+WAVES = {"by_wave": ["intercepts", "variances", "paths"], "initial": "free"}
+WAVE_VALUES = {"a ~ L1(a)": 0.3, "a ~ L1(b)": 0.1, "b ~ L1(a)": 0.2, "b ~ L1(a) [wave 3]": 0.6, "b ~ L1(b)": 0.4}
+
+
+def with_numbers(text, *numbers):
+    return text.format(*(f"{number}*" for number in numbers))
+
+
+def free(text):
+    return text.replace("{}", "")
+
+
+def random_effects(units=40, steps=30):
+    truth = with_numbers(RANDOM, 0.1, 0.3, 0.3, 0.4, 0.1, 0.4, 0.2)
+    values = RANDOM_VALUES | {"volatility ~~ volatility [between]": 0.3}
+    return dsem.simulate(truth, steps, units=units, values=values, seed=0, latent=True)
+
+
+def short_panel(units=300):
+    arms = {"arm": np.repeat(np.arange(units) % 2, 4)}
+    frame = dsem.simulate("y ~ 0.4*L1(y) + 0.3*x + 0.6*arm", 4, units=units, between=1.0, sources=arms, seed=0)
+    return frame.assign(x=frame.x + 2 * np.random.default_rng(1).normal(size=units).repeat(4))
+
+
+# Fits with more than one set of matrices.
+STUDIES = {
+    "two levels": lambda: (
+        free(TWO_LEVELS),
+        dsem.simulate(with_numbers(TWO_LEVELS, 0.4, 0.3, 0.5, 0.6, 0.2, 0.7), 12, units=150, seed=0, missing_rate=0.1),
+        {},
+    ),
+    "random effects": lambda: (free(RANDOM), random_effects()[["a", "b", "trait"]], {}),
+    "waves": lambda: (
+        CROSS_LAGGED,
+        dsem.simulate(CROSS_LAGGED, 4, units=500, between=1.0, values=WAVE_VALUES | {"a ~~ b": 0.3}, seed=0, **WAVES),
+        WAVES,
+    ),
+    "short panel": lambda: ("y ~ L1(y) + x + arm", short_panel(), {}),
+    "groups": lambda: (
+        "y ~ L1(y) + x",
+        dsem.simulate("y ~ c(0.2, 0.6)*L1(y) + 0.5*x", 25, units=60, between=1.0, groups=["f", "m"], seed=0),
+        {"group": "group"},
+    ),
+    "periods": lambda: (
+        "y ~ L1(y) + x",
+        dsem.simulate("y ~ c(0.2, 0.6)*L1(y) + 0.5*x", 300, groups=["early", "late"], seed=0),
+        {"group": "group"},
+    ),
+    "factor in groups": lambda: (
+        "f =~ a + b + c",
+        dsem.simulate("f =~ 1*a + c(0.8, 1.2)*b + 1.3*c", 400, groups=2, seed=0),
+        {"group": "group"},
+    ),
+    "factor in a panel": lambda: (FREE_FACTOR, dsem.simulate(FACTOR, 12, units=60, between=0.5, seed=0), {}),
+}
+
 
 @cache
 def case(kind):
     """The text, the frame and the options."""
-    return KINDS[kind]()
+    return (KINDS | STUDIES)[kind]()
 
 
 @cache
