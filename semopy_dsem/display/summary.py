@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 from .. import diagnostics, dynamics
-from ..estimation import Fit, estimates_and_errors, p_values, shown_rows, standardised_estimates
+from ..estimation import Fit, estimates_and_errors, p_values, shown_rows
 from ..phrases import listed
-from ..syntax import Row, multiply, power
+from ..syntax import Cell, Row, multiply, power
 from ..system import VectorFunction
 from .document import Paragraph, Part, Summary, Table
 from .number_styles import STARS_EXPLAINED, column_style, fixed, p_value_text, stars
@@ -33,11 +33,12 @@ _ERRORS = {
 }
 _KINDS = ("Loadings", "Paths", "Covariances", "Variances", "Intercepts")
 _LEVELS = {1: "within units", 2: "between units"}
+_WIDEST_MATRIX = 8
 _DEFINED = "Defined parameters"
 
 
 class _Estimate(NamedTuple):
-    order: tuple[int, ...]  # of its heading
+    order: tuple[int, ...]
     heading: str
     name: str  # without what the heading says
     value: float
@@ -80,6 +81,8 @@ def _facts(fit: Fit) -> Iterator[tuple[str, str]]:
         yield "Days", f"{counts.segments:,} used of {len(series.segment_days):,}"
     if effects := [row.random for row in fit.written.rows if row.random]:
         yield "Random effects", listed(effects, 4)
+        if (share := dynamics.unstable_share(fit)) is not None and not math.isnan(share):
+            yield "Unstable units", f"{share:.1%} of the population, by the distribution of the slopes"
     if fit.table.groups:
         assert series.row_group is not None
         sizes = np.bincount(series.row_group[fit.rows], minlength=len(series.groups))
@@ -116,10 +119,29 @@ def estimate_tables(fit: Fit, level: float = 0.95, std_est: bool = False) -> Ite
     if correlations := _residual_correlations(fit, level):
         header = ("", "Correlation", "Std. Err", *_limit_names(level))
         yield Table("Residual correlations", header, correlations, range(1, 5))
-    if not fit.written.has_level_blocks and (between := dynamics.between_covariance(fit)) is not None:
-        number = column_style(between.to_numpy().ravel(), np.diagonal(between.to_numpy()) / 10)
-        rows = [[str(name), *map(number, row)] for name, *row in between.itertuples()]
-        yield Table("Between-unit covariance", ("", *between.columns), rows, range(1, len(rows) + 1))
+    if fit.has_unit_means:
+        yield from _level_tables(fit)
+
+
+def _level_tables(fit: Fit) -> Iterator[Table]:
+    table = dynamics.level_table(fit)
+    sizes = table[["within", "between"]].to_numpy().ravel()
+    mean, variance = column_style(table["mean"], np.sqrt(table["within"]) / 10), column_style(sizes, table["within"])
+    rows = [
+        [_row_label(one.Index), mean(one.mean), variance(one.within), variance(one.between), fixed(one.icc)]
+        for one in table.itertuples()
+    ]
+    header = ("", "Mean", "Variance within", "Variance between", "ICC")
+    yield Table("Means and intraclass correlations", header, rows, range(1, 5))
+    between = dynamics.between_covariance(fit)
+    if between is not None and 1 < between.shape[1] <= _WIDEST_MATRIX and not _has_level_two(fit):
+        number = column_style(between.to_numpy().ravel(), table["within"])
+        rows = [[_row_label(name), *map(number, row)] for name, *row in between.itertuples()]
+        yield Table("Between-unit covariance", ("", *between.columns), rows, range(1, between.shape[1] + 1))
+
+
+def _row_label(key: object) -> str:
+    return f"{key[1]} [group {key[0]}]" if isinstance(key, tuple) else str(key)
 
 
 def _limit_names(level: float) -> tuple[str, str]:
@@ -134,17 +156,24 @@ def _kind(row: Row) -> str:
     return "Intercepts"
 
 
+def _row_order(fit: Fit) -> Callable[[Row], tuple[int, ...]]:
+    """A sort key: by group, level and kind, with the waves of one cell together."""
+    groups = {label: place for place, label in enumerate((None, *fit.table.groups))}
+    cells = {cell: place for place, cell in enumerate(dict.fromkeys(map(Cell.of, fit.table.rows)))}
+    return lambda row: (0, groups[row.group], row.level, _KINDS.index(_kind(row)), cells[Cell.of(row)], row.wave or 0)
+
+
 def _estimates(fit: Fit, std_est: bool, name_levels: bool) -> list[_Estimate]:
-    """By group, level and kind, with the `:=` rows last."""
+    """With the `:=` rows last."""
     rows, derived = shown_rows(fit), fit.table.derived
     values, errors = estimates_and_errors(fit)
     with np.errstate(all="ignore"):
         ps = p_values(values / errors, fit.degrees_of_freedom)
-    standardised = standardised_estimates(fit, values) if std_est else values
+    standardised = dynamics.standardised_estimates(fit, values) if std_est else values
     numbers = np.column_stack([values, errors, ps, standardised]).tolist()
     notes = dict.fromkeys(fit.unidentified, "not identified")
     notes |= dict.fromkeys(fit.normalised, "absorbed by the diffuse level, and taken as 0")
-    group_order: dict[str | None, int] = {label: place for place, label in enumerate(fit.table.groups)}
+    order_of = _row_order(fit)
     estimates = []
     for row, (value, error, p, scaled) in zip(rows, numbers, strict=False):
         kind = _kind(row)
@@ -152,9 +181,8 @@ def _estimates(fit: Fit, std_est: bool, name_levels: bool) -> list[_Estimate]:
         heading += "" if row.group is None else f", group {row.group}"
         note = notes.get(row.name, "fixed" if row.is_fixed else "average over units" if row.random else "")
         remark = ", ".join(filter(None, (row.label, note)))
-        order = (0, group_order.get(row.group, -1), row.level, _KINDS.index(kind))
         name = row._replace(level=1, group=None).name
-        estimates.append(_Estimate(order, heading, name, value, error, p, scaled, remark, row.is_fixed))
+        estimates.append(_Estimate(order_of(row), heading, name, value, error, p, scaled, remark, row.is_fixed))
     for one, (value, error, p, scaled) in zip(derived, numbers[len(rows) :], strict=True):
         name = f"{one.name} := {one.text}"
         estimates.append(_Estimate((1,), _DEFINED, name, value, error, p, scaled, notes.get(one.name, ""), False))
@@ -206,7 +234,7 @@ def _residual_correlations(fit: Fit, level: float) -> list[Sequence[str]]:
     variances = {(row.level, row.group, row.wave, row.left): row for row in fit.table.rows if row.is_variance}
     waves = sorted({row.wave for row in variances.values() if row.wave})
     pairs, correlations = [], []
-    for row in shown_rows(fit):
+    for row in sorted(shown_rows(fit), key=_row_order(fit)):
         if row.kind != "covariance" or row.is_variance or row.is_zero:
             continue
         is_constant = all((row.level, row.group, None, side) in variances for side in (row.left, row.right))

@@ -136,7 +136,7 @@ class TermReader:
             names = {label: f"{term.name}[{label}]" for label in self._categories[term.name][1:]}
             if not names:
                 raise NodeError(call, "the data have one category only, which the intercept stands for. Remove this.")
-            _require_few(call, len(names))
+            self._require_room(call, len(names))
             dummies = [term._replace(name=name, text=f"`{name}`", category=label) for label, name in names.items()]
         for dummy in dummies:
             self.categorical.add(dummy.name)
@@ -145,7 +145,7 @@ class TermReader:
 
     def _interaction(self, node: Node) -> list[Lagged]:
         choices = [self.variables(child) for child in node.children]
-        _require_few(node, math.prod(map(len, choices)))
+        self._require_room(node, math.prod(map(len, choices)))
         return [self._product(factors) for factors in product(*choices)]
 
     def _product(self, factors: tuple[Lagged, ...]) -> Lagged:
@@ -162,6 +162,11 @@ class TermReader:
             self.categorical.add(name)
         return Lagged(name, shared_lag)
 
+    def _require_room(self, node: Node, count: int) -> None:
+        if count > limits.VARIABLES or len(self.terms) > 2 * limits.VARIABLES:  # not every term is a variable
+            problem = f"with its dummies the model has over {limits.VARIABLES:,} variables. Merge categories."
+            raise NodeError(node, problem, LimitError)
+
     def _text(self, name: str) -> str:
         return self.terms[name].text if name in self.terms else quote(name)
 
@@ -174,9 +179,3 @@ def _whole_number(node: Node, least: int) -> int:
         raise NodeError(node, f"this must be a whole number of steps, from {least} up.")
     require_short_lag(node, float(node.word))
     return int(float(node.word))
-
-
-def _require_few(node: Node, dummies: int) -> None:
-    if dummies > limits.VARIABLES:
-        problem = f"this gives {dummies:,} dummies; the limit is {limits.VARIABLES:,} variables. Merge categories."
-        raise NodeError(node, problem, LimitError)

@@ -1,4 +1,8 @@
+import json
 import random
+import re
+import subprocess
+import sys
 
 import pytest
 from random_models import FAMILIES, random_model
@@ -164,3 +168,79 @@ def test_any_text_gives_a_report_or_a_dsem_error(family):
         except dsem.DsemError:
             outcomes.add("refused")
     assert {"refused", "global"} <= outcomes
+
+
+STUDIES = [
+    "level: 1\ny ~ rv('s')*L1(y) + a*x\ny ~~ rv()*y\nlevel: 2\ny + s ~ b*w\no ~ s + y\nt := a*b",
+    "f =~ y + c(a, b)*x + z\nf ~~ c(1, NA)*f\nf ~ c(0, NA)*1 + L1(f)",
+    "group: m\nlevel: 1\ny ~ a*x\nlevel: 2\ny ~ w\ngroup: f\nlevel: 1\ny ~ x + z\nlevel: 2\ny ~~ y",
+    "diff(log(y)) ~ L1(diff(log(y))) + trend() + season(4) + C(g) + a*x:z",
+]
+STUDY_PIECES = [
+    *PIECES,
+    *"rv()* rv(s)* rv('t')* c(a,b)* c(1,NA)* c( rv( log( diff( C( slope( logvar( label( \" ' | x y z w f s".split(),
+    *("\nlevel: 1\n", "\nlevel: 2\n", "\nlevel: 3\n", "\ngroup: m\n", "\ngroup: 1\n", "\nDEFINE(latent) x\n"),
+    *(" + trend()", " + season()", " + C(g):x", " + L1(x):z", " + diff(y)", " + slope(y ~ L1(y))", " + logvar(y)"),
+    *("\nx ~ y\n", "\ns =~ x\n", "\ny ~~ 0*y\n", "\ns ~~ y\n", "\nx ~~ rv()*x\n", "\nf =~ rv()*x + y\n"),
+]
+
+
+def mutated(text, rng):
+    for _ in range(rng.randint(1, 3)):
+        place = rng.choice([rng.randrange(len(text) + 1), rng.choice([*re.finditer(r"\n|$| (?=\+)", text)]).start()])
+        text = text[:place] + rng.choice(STUDY_PIECES) + text[place + rng.choice([0, 0, 0, 1, 3]) :]
+    return text
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_any_text_with_levels_groups_or_terms_gives_a_report_or_a_dsem_error(study):
+    rng, outcomes = random.Random(study), set()
+    for _ in range(200):
+        try:
+            model = dsem.Model(mutated(study, rng))
+            assert model.to_dot().startswith("digraph") and model.graph
+            outcomes.add(model.identify(timeout=0.05).status)
+        except dsem.DsemError:
+            outcomes.add("refused")
+    assert "refused" in outcomes and len(outcomes) > 1
+
+
+def names(stem, count, separator):
+    return separator.join(f"{stem}{i}" for i in range(count))
+
+
+OVERSIZED = [
+    ("level: 1; y ~ x; level: 3; y ~ w", {}),
+    ("y ~ x", {"groups": names("g", 501, " ").split()}),
+    ("y ~ c(" + names("a", 20_000, ",") + ")*x", {}),
+    ("".join(f"group: {i}\ny ~ x\n" for i in range(5_000)), {}),
+    (names("y", 400, "+") + "~" + names("x", 400, "+"), {"groups": names("g", 500, " ").split()}),
+    ("\n".join(f"f{i} =~ y{i}" for i in range(100)), {"groups": names("g", 60, " ").split()}),
+    (names("y", 40, "+") + "~ rv()*L1(" + names("y", 40, "+") + ")", {}),
+    ("level: 1; " + names("y", 2_000, "+") + "~ x", {}),
+    ("y ~ " + "diff(" * 60 + "x" + ")" * 60, {}),
+    ("y ~ season(99999999999)", {}),
+    ("y ~ " + ":".join(["C(g)"] * 30), {"categories": {"C(g)": "abcdef"}}),
+    (
+        "y ~ " + "+".join(f"C(g):C(h):x{i}" for i in range(5_000)),
+        {"categories": dict.fromkeys(["C(g)", "C(h)"], names("c", 60, " ").split())},
+    ),
+]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
+def test_too_many_levels_groups_effects_or_dummies_are_refused_within_a_memory_and_time_cap():
+    code = """
+import json, resource, sys
+resource.setrlimit(resource.RLIMIT_AS, (1 << 30,) * 2)
+resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+from semopy_dsem import LimitError
+from semopy_dsem.syntax import read_model
+for text, keywords in json.load(sys.stdin):
+    try:
+        read_model(text, **keywords)
+    except LimitError as error:
+        print(len(str(error)) < 1_000)
+"""
+    done = subprocess.run([sys.executable, "-c", code], input=json.dumps(OVERSIZED), capture_output=True, text=True)
+    assert (done.stdout.split(), done.stderr) == (["True"] * len(OVERSIZED), "")
