@@ -9,7 +9,7 @@ import pytest
 import semopy_dsem as dsem
 from semopy_dsem.display.number_styles import column_style
 
-ODD = r"[a]_$b%#&{\input{x}}|<i>*~^α"
+ODD = r"[a]_$b%#&{\input{x}}|<i>*~^β"
 FRAME = dsem.simulate("y ~ 0.5*L1(y) + 0.3*x; z ~ 0.4*x; y ~~ 0.5*z", 300, seed=0)
 
 
