@@ -110,7 +110,7 @@ def _model_text(argument: str) -> str:
 
 
 def _protect_inputs(options: argparse.Namespace) -> None:
-    taken = {os.path.realpath(path) for path in (options.model, options.data) if path}
+    taken = {os.path.realpath(os.path.expanduser(path)) for path in (options.model, options.data) if path}
     for output in filter(None, (options.report, options.output)):
         place = Path(os.path.realpath(os.path.expanduser(output)))
         if str(place) in taken:

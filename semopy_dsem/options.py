@@ -66,6 +66,14 @@ def as_choices(argument: str, given: object, choices: Collection[str]) -> tuple[
     return tuple(choice for choice in choices if choice in values)
 
 
+def as_names(argument: str, given: object) -> tuple[str, ...]:
+    """The name of one column, or any number of them, as a tuple."""
+    names = [given] if isinstance(given, str) else given
+    if not isinstance(names, Collection) or not all(isinstance(name, str) for name in names):
+        raise OptionError(f"{argument}= takes the name of a column, or a list of names, and not {given!r:.60}.")
+    return tuple(names)
+
+
 def as_key(argument: str, given: object) -> Hashable | None:
     """The name of a column, or a tuple of the names of several."""
     if given is None:

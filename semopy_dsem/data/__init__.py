@@ -2,11 +2,10 @@
 
 from .build import build_series, series_for
 from .columns import Header, numeric_columns
+from .files import read_table, write_table
 from .lags import Column, centred_root, cross_product_root, lagged_columns, triangular_root
 from .messages import listing, plain, shown
-from .reading import read_table
 from .series import Series
-from .writing import write_table
 
 __all__ = [
     "Column",

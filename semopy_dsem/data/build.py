@@ -2,35 +2,39 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar, cast
 
 import numpy as np
 import pandas as pd
 
-from ..errors import DataError, DsemError, DsemWarning, LimitError
+from ..errors import DataError, LimitError, OptionError
 from ..options import FitOptions
 from ..syntax import Specification
-from ..system import Floats, Integers
-from .columns import Header, numeric_columns, tidy_name
-from .grid import Grid, lay_out
+from ..system import Flags, Floats, Integers
+from .columns import Header, numeric_columns
 from .groups import with_groups
-from .keys import TIME_NAMES, Keys, column_as_index, find_keys, group_codes, is_blank, is_dated, refuse_missing
+from .keys import Keys, find_keys, group_codes, is_blank, key_names, names_a_time, refuse_missing
 from .messages import row_name, shown
+from .missing_codes import refuse_missing_codes
+from .row_order import RowOrder, key_like_columns
 from .series import Series
-from .time_labels import read_times
+from .times import Grid, lay_out, lay_out_by_interval
+
+_Rows = TypeVar("_Rows", pd.Index, Floats, Flags)
 
 ABSENT_CELLS = 250_000_000  # 2 GB of NaN; docs/data.md states it
 
 
 @dataclass(frozen=True)
-class _Groups:
+class _Segments:
     """The rows that have keys, and the segment of each."""
 
     index: pd.Index
     kept: Integers | None  # None for all
-    segments: Integers | None  # None for one
+    codes: Integers | None  # None for one segment
     segment_unit: Integers
     units: pd.Index | None
     segment_day: Integers
@@ -38,69 +42,76 @@ class _Groups:
 
     def name_row(self, row: int) -> str:
         name = row_name(self.index, row if self.kept is None else self.kept[row])
-        if self.segments is None or self.index.nlevels > 1:
+        if self.codes is None or self.index.nlevels > 1:
             return name
         parts = (("unit", self.units, self.segment_unit), ("day", self.days, self.segment_day))
-        keys = [f"{role} {shown(key[at[self.segments[row]]])}" for role, key, at in parts if key is not None]
+        keys = [f"{role} {shown(key[at[self.codes[row]]])}" for role, key, at in parts if key is not None]
         return f"{name} of {', '.join(keys)}"
 
-    def keep(self, key: pd.Index) -> pd.Index:
-        return key if self.kept is None else key[self.kept]
+    def keep(self, rows: _Rows) -> _Rows:
+        return rows if self.kept is None else cast("_Rows", rows[self.kept])
 
 
 def series_for(specification: Specification, frame: pd.DataFrame, options: FitOptions) -> Series:
-    keys = {"time": options.time, "unit": options.unit, "day": options.day, "group": options.group}
-    return build_series(frame, specification.observed, **keys, ordered=specification.max_lag > 0)
+    return build_series(frame, specification.observed, options, ordered=specification.max_lag > 0)
 
 
 def build_series(
     frame: pd.DataFrame,
     columns: Sequence[str],
+    options: FitOptions | None = None,
     *,
     time: Hashable | None = None,
     unit: Hashable | None = None,
     day: Hashable | None = None,
-    group: Hashable | None = None,
     ordered: bool = True,
 ) -> Series:
-    """Put the frame's `columns` on a regular time grid.
+    """Put the frame's `columns` on a regular time grid, by the keys of `options` or else by those given.
 
-    `time`, `unit` and `day` name columns or index levels. With `ordered=False`, for models without lags, rows are
-    only grouped by unit: times and days are not read, and may repeat.
+    With `ordered=False`, for models without lags, rows are only grouped by unit: times and days are not read, and may
+    repeat.
     """
+    options = options or FitOptions(time, unit, day)
     frame = as_frame(frame)
     header = Header(frame.columns.tolist())
     cells = numeric_columns(frame, header, columns)
     if not len(frame):
         raise DataError("The data have no rows.")
-    named = {
-        role: name
-        for role, name in (("unit", unit), ("day", day), ("time", time), ("group", group))
-        if name is not None
-    }
-    keys = find_keys(frame, header, named, ordered=ordered)
-    groups = _group(keys, cells, frame.index, ordered=ordered)
+    keys = find_keys(frame, header, options, ordered=ordered)
+    segments = _segments(keys, cells, frame.index, ordered=ordered)
+    notes: tuple[str, ...] = ()
     if not ordered:
-        grid = _stack(groups, len(frame))
+        grid = _stack(segments, len(frame))
+    elif options.interval is not None:
+        if keys.by_row_number:
+            raise OptionError("interval= puts time stamps on a grid. Name their column with time=.")
+        has_data = segments.keep(~np.isnan(cells).all(axis=1))
+        times = segments.keep(keys.time)
+        grid, notes = lay_out_by_interval(times, segments.codes, segments.name_row, options.interval, has_data)
     elif keys.by_row_number:
-        grid = _by_row_number(frame, keys, groups)
+        taken = (*key_names(options.unit), *key_names(options.day))
+        others = key_like_columns(frame, {header.find(name) for name in columns}, taken)
+        grid, notes = _by_row_number(segments.keep(keys.time), segments, others, cells)
     else:
-        grid = lay_out(groups.keep(keys.time), groups.segments, groups.name_row)
+        grid = lay_out(segments.keep(keys.time), segments.codes, segments.name_row)
+    if not options.allow_extremes:
+        refuse_missing_codes(cells, columns, partial(row_name, frame.index))
     frame_rows = grid.rows
-    if groups.kept is not None:
+    if segments.kept is not None:
         frame_rows = np.full(len(frame), -1, dtype=np.intp)
-        frame_rows[groups.kept] = grid.rows
+        frame_rows[segments.kept] = grid.rows
     series = Series(
         tuple(columns),
         _spread(cells, frame_rows, int(grid.bounds[-1])),
         grid.bounds,
-        groups.segment_unit,
-        groups.units,
+        segments.segment_unit,
+        segments.units,
         frame.index.copy(),
         frame_rows,
         keys.time.copy(),
         grid.timeline,
-        None if groups.days is None else groups.days[groups.segment_day],
+        None if segments.days is None else segments.days[segments.segment_day],
+        warnings=notes,
     )
     return series if keys.group is None else with_groups(series, keys.group)
 
@@ -116,7 +127,7 @@ def as_frame(data: object) -> pd.DataFrame:
     return data
 
 
-def _group(keys: Keys, cells: Floats, index: pd.Index, *, ordered: bool) -> _Groups:
+def _segments(keys: Keys, cells: Floats, index: pd.Index, *, ordered: bool) -> _Segments:
     given = {"unit": keys.unit, "day": keys.day if ordered else None}
     coded = {role: group_codes(key, role) for role, key in given.items() if key is not None}
     blanks = [(role, labels.name, codes < 0) for role, (codes, labels) in coded.items()]
@@ -134,78 +145,40 @@ def _group(keys: Keys, cells: Floats, index: pd.Index, *, ordered: bool) -> _Gro
     one = np.zeros(1, np.intp)
     segments, units = coded.get("unit", (None, None))
     if "day" not in coded:
-        return _Groups(index, kept, segments, one if units is None else np.arange(len(units)), units, one, None)
+        return _Segments(index, kept, segments, one if units is None else np.arange(len(units)), units, one, None)
     day_codes, days = coded["day"]
     segments, pairs = pd.factorize(day_codes if segments is None else segments * len(days) + day_codes, sort=True)
-    return _Groups(index, kept, segments, pairs // len(days), units, pairs % len(days), days)
+    return _Segments(index, kept, segments, pairs // len(days), units, pairs % len(days), days)
 
 
-def _stack(groups: _Groups, count: int) -> Grid:
-    if groups.segments is None:
+def _stack(segments: _Segments, count: int) -> Grid:
+    if segments.codes is None:
         return Grid(np.array([0, count]), np.arange(count), None)
-    rows = np.empty(len(groups.segments), dtype=np.intp)
-    rows[np.argsort(groups.segments, kind="stable")] = np.arange(len(rows))
-    return Grid(np.concatenate([[0], np.cumsum(np.bincount(groups.segments))]), rows, None)
+    rows = np.empty(len(segments.codes), dtype=np.intp)
+    rows[np.argsort(segments.codes, kind="stable")] = np.arange(len(rows))
+    return Grid(np.concatenate([[0], np.cumsum(np.bincount(segments.codes))]), rows, None)
 
 
-def _by_row_number(frame: pd.DataFrame, keys: Keys, groups: _Groups) -> Grid:
+def _by_row_number(
+    numbers: pd.Index, segments: _Segments, others: list[pd.Index], cells: Floats
+) -> tuple[Grid, tuple[str, ...]]:
     """An anonymous index of integers is the time only if nothing else in the frame says otherwise."""
-    numbers = groups.keep(keys.time)
-    taken = [key.name for key in (keys.unit, keys.day) if key is not None]
-    rivals = [
-        column_as_index(frame.iloc[:, position])
-        for position, (name, dtype) in enumerate(zip(frame.columns.tolist(), frame.dtypes.tolist(), strict=True))
-        if name not in taken and (is_dated(dtype) or tidy_name(name).casefold() in TIME_NAMES)
-    ]
-    remedy = f"time={rivals[0].name!r}" if rivals else "time="
-    if groups.segments is not None and numbers.is_unique:
-        in_order = groups.segments[numbers.argsort()]
-        if np.count_nonzero(np.diff(in_order)) >= len(groups.segment_unit):
+    remedy = next((f"time={column.name!r}" for column in others if names_a_time(column.name)), "time=")
+    if segments.codes is not None and numbers.is_unique:
+        in_order = segments.codes[numbers.argsort()]
+        if np.count_nonzero(np.diff(in_order)) >= len(segments.segment_unit):
             raise DataError(
-                f"The rows of different {'days' if groups.units is None else 'units'} are interleaved and the index "
+                f"The rows of different {'days' if segments.units is None else 'units'} are interleaved and the index "
                 f"only numbers the rows, so nothing says when each was observed. Name the time column with {remedy}."
             )
     try:
-        grid = lay_out(numbers, groups.segments, groups.name_row)
+        grid = lay_out(numbers, segments.codes, segments.name_row)
     except DataError as error:
         raise DataError(f"{error}\nThe index was read as the time. To use a column instead, pass {remedy}.") from None
-    for rival in rivals:
-        _compare_with_column(grid, groups.keep(rival), groups)
-    return grid
-
-
-def _compare_with_column(grid: Grid, column: pd.Index, groups: _Groups) -> None:
-    if is_blank(column).any():
-        return
-    try:
-        places = lay_out(column, groups.segments, groups.name_row).rows
-    except DsemError:
-        if is_dated(column.dtype) or tidy_name(column.name).casefold() in ("date", "year"):
-            _warn_if_backwards(grid, column, groups)
-        return
-    if (places != grid.rows).any():
-        row = int(np.argmax(places != grid.rows))
-        raise DataError(
-            f"Without time=, the rows are taken in the order of the index, but column {shown(column.name)} gives "
-            f"another order or other gaps ({shown(column[row])} in {groups.name_row(row)}). Pass "
-            f"time={column.name!r}. If the index is the time, give it a name: frame.rename_axis('step')."
-        )
-
-
-def _warn_if_backwards(grid: Grid, column: pd.Index, groups: _Groups) -> None:
-    try:
-        times = read_times(column, groups.name_row).typed
-    except DataError:
-        return
-    order = np.argsort(grid.rows)
-    backwards = np.asarray(times[order[1:]] < times[order[:-1]]) & ~np.isin(grid.rows[order[1:]], grid.bounds)
-    if backwards.any():
-        warnings.warn(
-            f"The rows are taken as consecutive times, but column {shown(column.name)} goes backwards in "
-            f"{groups.name_row(int(order[1:][backwards][0]))}. If these are several series, pass unit= and time=.",
-            DsemWarning,
-            stacklevel=6,
-        )
+    if not others and numbers.is_monotonic_increasing:
+        return grid, ()
+    order = RowOrder(grid, segments.codes, segments.keep(cells), segments.name_row)
+    return grid, order.check([segments.keep(column) for column in others])
 
 
 def _spread(cells: Floats, rows: Integers, size: int) -> Floats:

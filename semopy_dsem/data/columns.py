@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
-from ..phrases import suggestion
+from ..phrases import listed, suggestion
 from ..system import Floats
-from .messages import listing, row_name, shown
+from .messages import label_text, row_name, shown
 
 MISSING_WORDS = frozenset({"", ".", "na", "n/a", "nan", "-nan", "#n/a", "#na", "<na>", "null", "none"})
 
@@ -40,7 +40,7 @@ class Header:
         if len(positions) > 1:
             raise DataError(
                 f"The data have {len(positions)} columns named {shown(name)} (columns "
-                f"{listing((str(p + 1) for p in positions), len(positions))}). Keep one, or rename the others."
+                f"{listed((str(p + 1) for p in positions), total=len(positions))}). Keep one, or rename the others."
             )
         return positions[0] if positions else None
 
@@ -53,8 +53,8 @@ class Header:
         hints = [(name, suggestion(name, sorted(unused))) for name in absent[:5]]
         hint = "".join(text if len(absent) == 1 else f" For {shown(name)}:{text}" for name, text in hints if text)
         raise DataError(
-            f"{source} no column {listing(map(shown, absent), len(absent))}.{hint} "
-            f"The columns are: {listing(map(shown, self._labels), len(self._labels), most=20) or 'none'}."
+            f"{source} no column {listed(map(shown, absent), total=len(absent))}.{hint} "
+            f"The columns are: {listed(map(shown, self._labels), 20) or 'none'}."
         )
 
 
@@ -74,15 +74,27 @@ def numeric_columns(frame: pd.DataFrame, header: Header, names: Sequence[str]) -
     for target, name in zip(values.T, names, strict=True):
         column = frame.index.get_level_values(name).to_series() if name in levels else frame[next(labels)]
         target[:] = _numbers(column, name, frame.index)
+        _refuse_categories(column, name)
         if (infinite := np.isinf(target)).any():
             cells = _cells(column, infinite, frame.index)
             raise DataError(f"Column {shown(name)} is infinite: {cells}. Correct these cells, or set them to NaN.")
     return values
 
 
+def _refuse_categories(column: pd.Series, name: str) -> None:
+    if isinstance(column.dtype, pd.CategoricalDtype) and not column.dtype.ordered and column.nunique() > 2:
+        codes = listed(map(label_text, column.dropna().unique().sort_values()))
+        raise DataError(
+            f"Column {shown(name)} holds categories without an order, coded {codes}, and one slope on their codes "
+            f"would mean nothing. Write C({name}) in the model for one effect of each. If the codes are a scale, "
+            f"convert them with .astype(float), or read the file with as_numbers={name!r} (--as-numbers on the command "
+            "line)."
+        )
+
+
 def _cells(column: pd.Series, chosen: Any, index: pd.Index) -> str:
     rows = np.flatnonzero(chosen)
-    return listing((f"{shown(column.iloc[row])} in {row_name(index, row)}" for row in rows), len(rows))
+    return listed((f"{shown(column.iloc[row])} in {row_name(index, row)}" for row in rows), total=len(rows))
 
 
 def _numbers(column: pd.Series, name: str, index: pd.Index) -> Any:
@@ -100,7 +112,8 @@ def _numbers(column: pd.Series, name: str, index: pd.Index) -> Any:
     if None in read:
         raise DataError(
             f"Column {shown(name)} must hold numbers, but has {_cells(column, [x is None for x in read], index)}. "
-            "Recode these cells as numbers (with a decimal point), or as NaN if they are missing."
+            "Recode these cells as numbers (with a decimal point), or as NaN if they are missing. If the "
+            f"column holds categories, write C({name}) in the model."
         )
     return read
 

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
+from ..phrases import listed
 from ..system import Floats, Integers
 from .columns import Header, numeric_columns
 from .keys import column_as_index, factorize, is_blank, refuse_missing
-from .messages import listing, row_name, shown
-from .time_labels import read_times
+from .messages import row_name, shown
+from .times import read_times
 
 
 def align_future(future: object, columns: Sequence[str], wanted: pd.Index, steps: int) -> Floats:
@@ -32,7 +33,7 @@ def align_future(future: object, columns: Sequence[str], wanted: pd.Index, steps
         pairs.append((_comparable(times, wanted_keys[-1], frame.index), wanted_keys[-1]))
     values = cells[_match(pairs, wanted, frame.index)]
     if len(gaps := np.argwhere(np.isnan(values))):
-        where = listing((f"{shown(columns[column])} at {shown(wanted[row])}" for row, column in gaps), len(gaps))
+        where = listed((f"{shown(columns[column])} at {shown(wanted[row])}" for row, column in gaps), total=len(gaps))
         raise DataError(f"Future values are missing: {where}. A forecast needs each source at each step.")
     return values
 
@@ -111,12 +112,12 @@ def _match(pairs: list[tuple[pd.Index, pd.Index]], wanted: pd.Index, index: pd.I
     lookup = pd.Index(given_codes[rows])
     if not lookup.is_unique:
         repeats = rows[lookup.duplicated(keep=False)]
-        where = listing((row_name(index, row) for row in repeats), len(repeats))
+        where = listed((row_name(index, row) for row in repeats), total=len(repeats))
         raise DataError(f"The future values repeat a time, in {where}. Give one row for each time of each unit.")
     matched = lookup.get_indexer(pd.Index(wanted_codes))
     if len(absent := np.flatnonzero(matched < 0)):
         raise DataError(
-            f"The future values have no row for {listing(map(shown, wanted[absent]), len(absent))}. "
+            f"The future values have no row for {listed(map(shown, wanted[absent]), total=len(absent))}. "
             "Label their rows with the times of the forecast, or give one row for each step with a default index."
         )
     return rows[matched]

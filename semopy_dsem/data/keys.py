@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any, cast
 
 import numpy as np
@@ -11,69 +14,110 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..errors import DataError, OptionError
+from ..options import FitOptions
+from ..phrases import listed
 from ..system import Integers
 from .columns import Header, tidy_name
-from .messages import FILE_ROWS, listing, row_name, shown
+from .messages import FILE_ROWS, row_name, shown
+from .times import calendar_labels, combine_times, distinct_rows, joint_name, looks_dated, named_part, read_times
 
-TIME_NAMES = frozenset(
-    {"time", "t", "date", "datetime", "timestamp", "period", "year", "quarter", "month", "week", "day", "wave"}
-    | {"occasion", "beep"}
+_TIME_WORDS = frozenset(
+    "time t date datetime timestamp period year yr day weekday dow doy hour minute wave occasion beep".split()
 )
+_UNIT_WORDS = frozenset(
+    "id pid uid unit subject subj participant person individual patient respondent household firm country".split()
+)
+_PLAIN_WORDS = frozenset("no nr num number code name of the in study".split())
 
 
 @dataclass(frozen=True)
 class Keys:
     """One entry for each row of the frame."""
 
-    unit: pd.Index | None
-    day: pd.Index | None
     time: pd.Index
-    by_row_number: bool  # nothing names the time: it is an anonymous index of integers
+    unit: pd.Index | None = None
+    day: pd.Index | None = None
     group: pd.Index | None = None
+    by_row_number: bool = False  # nothing names the time: it is an anonymous index of integers
 
 
-def is_dated(dtype: Any) -> bool:
-    return dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype)
+def _words(name: object) -> list[str]:
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_]+", str(name))
+    return [word for word in map(str.casefold, words) if word not in _PLAIN_WORDS]
 
 
-def find_keys(frame: pd.DataFrame, header: Header, named: dict[str, Hashable], *, ordered: bool) -> Keys:
-    """`named` maps the roles that the caller gave ("unit", "day", "time") to names."""
+def names_a_time(name: object) -> bool:
+    words = _words(name)
+    return bool(words) and all(word in _TIME_WORDS or named_part(word) for word in words)
+
+
+def names_a_unit(name: object) -> bool:
+    words = _words(name)
+    return bool(words) and all(word in _UNIT_WORDS for word in words)
+
+
+def key_names(key: Hashable | None) -> tuple[Hashable, ...]:
+    """The columns that one of `FitOptions`' keys names."""
+    if key is None:
+        return ()
+    return key if isinstance(key, tuple) else (key,)
+
+
+def find_keys(frame: pd.DataFrame, header: Header, options: FitOptions, *, ordered: bool) -> Keys:
     index = frame.index
-    found: dict[str, pd.Index] = {}
-    spare = list(range(index.nlevels))
-    for role, name in named.items():
-        if not isinstance(name, str | int | np.integer) or isinstance(name, bool):
-            raise OptionError(f"{role}= takes the name of one column or index level, not a {type(name).__name__}.")
-        if twin := next((other for other in found if named[other] == name), None):
-            raise OptionError(f"{twin}= and {role}= both name {shown(name)}. Each needs a column of its own.")
-        position = header.find(name)
-        if name in index.names:
-            level = list(index.names).index(name)
-            spare.remove(level)
-            if position is None:
-                found[role] = index.get_level_values(level)
-                continue
-        if position is None:
-            levels = [label for label in index.names if label is not None]
-            Header([*frame.columns, *levels]).require([name], f"{role}={shown(name)}, but the data have")
-            raise DataError(f"{role}={shown(name)} must be spelt exactly as the index level is: {levels}.")
-        found[role] = column_as_index(frame.iloc[:, position])
+    named = {"unit": options.unit, "day": options.day, "time": options.time}
+    for (role, key), (other, other_key) in combinations(named.items(), 2):
+        if key is not None and key == other_key:
+            raise OptionError(f"{role}= and {other}= both name {shown(key)}. Each needs a column of its own.")
+    found = {
+        role: _joined([_column(frame, header, name, role) for name in key_names(key)], index, role, ordered=ordered)
+        for role, key in (named | {"group": options.group}).items()
+        if key is not None
+    }
+    taken = {name for key in (*named.values(), options.group) for name in key_names(key)}
+    spare = [level for level, name in enumerate(index.names) if name not in taken]
     if index.nlevels > 1:
         found |= _default_levels(index, spare, found, ordered=ordered)
     if "time" in found:
-        return Keys(found.get("unit"), found.get("day"), found["time"], False, found.get("group"))
+        return Keys(**found, by_row_number=False)
     if index.nlevels == 1 and spare:
         time = index.get_level_values(0)
-        return Keys(
-            found.get("unit"),
-            found.get("day"),
-            time,
-            time.name in (None, *FILE_ROWS) and time.dtype.kind in "iu",
-            found.get("group"),
-        )
+        return Keys(time, **found, by_row_number=time.name in (None, *FILE_ROWS) and time.dtype.kind in "iu")
     if ordered:
         raise DataError("Nothing says when each row was observed. Name the column of times with time=.")
-    return Keys(found.get("unit"), found.get("day"), pd.RangeIndex(len(frame)), True, found.get("group"))
+    return Keys(pd.RangeIndex(len(frame)), **found, by_row_number=True)
+
+
+def find_column(frame: pd.DataFrame, header: Header, name: Hashable) -> pd.Index | None:
+    """The column or index level of this name."""
+    if (position := header.find(name)) is not None:
+        return column_as_index(frame.iloc[:, position])
+    return frame.index.get_level_values(list(frame.index.names).index(name)) if name in frame.index.names else None
+
+
+def _column(frame: pd.DataFrame, header: Header, name: Hashable, role: str) -> pd.Index:
+    if (column := find_column(frame, header, name)) is not None:
+        return column
+    levels = [label for label in frame.index.names if label not in (None, *FILE_ROWS)]
+    Header([*frame.columns, *levels]).require([name], f"{role}={shown(name)}, but the data have")
+    raise DataError(f"{role}={shown(name)} must be spelt exactly as the index level is: {levels}.")
+
+
+def _joined(parts: list[pd.Index], index: pd.Index, role: str, *, ordered: bool) -> pd.Index:
+    """One key from several columns, missing where any of them is. Times are combined, and other keys are tuples."""
+    if len(parts) == 1:
+        return parts[0]
+    known = np.logical_and.reduce([group_codes(part, role)[0] >= 0 for part in parts])
+    rows = np.flatnonzero(known)
+    parts = [part[rows] for part in parts]
+    key = None
+    if role == "time" and len(rows):
+        key = combine_times(parts, lambda row: row_name(index, rows[row])) if ordered else calendar_labels(parts)
+    if key is None:
+        codes, first_rows = distinct_rows(parts)
+        labels = list(zip(*(part[first_rows].tolist() for part in parts), strict=True))
+        key = pd.Index(labels, dtype=object, tupleize_cols=False, name=joint_name(parts)).take(codes)
+    return key if known.all() else column_as_index(pd.Series(key, rows, object).reindex(range(len(index))))
 
 
 def column_as_index(column: pd.Series) -> pd.Index:
@@ -81,6 +125,10 @@ def column_as_index(column: pd.Series) -> pd.Index:
         column = column.astype(np.float32)
     index: pd.Index = pd.Index(column.copy(), dtype=column.dtype, tupleize_cols=False)
     return index
+
+
+def _is_dated(dtype: Any) -> bool:
+    return dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype)
 
 
 def _default_levels(
@@ -100,14 +148,14 @@ def _default_levels(
     else:
         levels = {role: roles.index(role) for role in wanted if roles.index(role) in spare}
     taken = {role: index.get_level_values(level) for role, level in levels.items()}
-    if "unit" in taken and (is_dated(taken["unit"].dtype) or str(taken["unit"].name).casefold() in TIME_NAMES):
+    if "unit" in taken and (_is_dated(taken["unit"].dtype) or names_a_time(taken["unit"].name)):
         if not ordered:
             del taken["unit"]
             return taken
         raise DataError(
             f"A MultiIndex is read as ({', '.join(roles)}), but level {levels['unit']} of {list(index.names)} looks "
             "like a time, not a unit. Name the levels with unit=, day= and time=. If the levels together give "
-            "one time, as a year and a quarter do, combine them with pandas.PeriodIndex.from_fields."
+            "one time, as a year and a quarter do, list them: time=['year', 'quarter']."
         )
     return taken
 
@@ -130,6 +178,9 @@ def group_codes(key: pd.Index, role: str) -> tuple[Integers, pd.Index]:
     except (TypeError, ValueError):
         order = np.argsort([repr(label) for label in labels])
     if labels.dtype.kind in "OU":
+        if role == "day" and looks_dated(labels):  # as text, 01/02 would come before 31/01
+            with suppress(DataError):
+                order = read_times(labels, str).typed.argsort()
         order = _without_blanks(labels, order, role)
     rank = np.full(len(labels) + 1, -1, dtype=np.intp)
     rank[order] = np.arange(len(order))
@@ -151,9 +202,9 @@ def _without_blanks(labels: pd.Index, order: Integers, role: str) -> Integers:
 
 def refuse_missing(role: str, name: Hashable, rows: Integers, index: pd.Index) -> None:
     if len(rows):
-        where = listing((row_name(index, row) for row in rows), len(rows))
+        where = listed((row_name(index, row) for row in rows), total=len(rows))
         if pd.isna(index[rows[:1]].to_flat_index()).any():
-            where = "the rows at positions " + listing(map(str, rows), len(rows))
+            where = "the rows at positions " + listed(map(str, rows), total=len(rows))
         raise DataError(
             f"The {role}{'' if name is None else f' ({shown(name)})'} is missing where there are data: {where}. "
             f"Fill in the {role}, or drop these rows."
@@ -162,6 +213,6 @@ def refuse_missing(role: str, name: Hashable, rows: Integers, index: pd.Index) -
 
 def is_blank(key: pd.Index) -> NDArray[np.bool_]:
     blank = np.asarray(key.isna())
-    if key.dtype.kind in "OU" and not is_dated(key.dtype):
+    if key.dtype.kind in "OU" and not _is_dated(key.dtype):
         blank = blank | np.array([isinstance(label, str) and not label.strip() for label in key.tolist()])
     return blank

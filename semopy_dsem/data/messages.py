@@ -32,6 +32,12 @@ def listing(items: Iterable[str], total: int, *, separator: str = ", ", most: in
     return separator.join(islice(items, most)) + (f"{separator}and {total - most:,} more" if total > most else "")
 
 
+def lines_of(items: Iterable[str], total: int) -> str:
+    """The first few items, each on an indented line."""
+    rest = [f"and {total - SHOWN:,} more"] if total > SHOWN else []
+    return "\n  ".join([*islice(items, SHOWN), *rest])
+
+
 def row_name(index: pd.Index, position: int | np.integer[Any]) -> str:
     """A row of the caller's frame, by its label. `read_table` labels rows by their line in the file."""
     word = index.name if index.name in FILE_ROWS else "row"

@@ -12,11 +12,10 @@ import pandas as pd
 
 from ..errors import DsemError, LimitError, OptionError
 from ..system import Floats, Integers
-from .clocks import Ticks
 from .future import align_future
-from .grid import Timeline, lay_out
 from .keys import is_blank
 from .messages import row_name, shown
+from .times import Ticks, Timeline, lay_out
 
 FUTURE_ROWS = 50_000_000  # docs/data.md states it
 

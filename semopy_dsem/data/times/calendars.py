@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..system import Floats
+from ...system import Floats
 from .clocks import (
     Amended,
     BusinessDays,
@@ -23,6 +23,7 @@ from .clocks import (
     Months,
     Periods,
     Ticks,
+    YearWeeks,
     Zone,
     first_days,
 )
@@ -113,6 +114,11 @@ def _of_calendar(times: pd.DatetimeIndex, counts: Ticks, zone: Zone) -> Iterator
     opening = np.diff(days[:50])
     if (opening == 1).sum() <= len(opening) / 2:
         yield from _of_months(times, days, zone, time_of_day, same_time=same_time)
+        years = days.view("M8[D]").astype("M8[Y]").view(np.int64)
+        weeks, days_over = np.divmod(days - first_days(12 * years), 7)
+        if same_time and np.ptp(years) and not days_over.any():
+            per_year = max(52, int(weeks.max()) + 1)
+            yield Reading(years * per_year + weeks, YearWeeks(zone, time_of_day, per_year))
     if same_time:
         if _are_business_days(days):
             yield Reading((days + 3) // 7 * 5 + (days + 3) % 7, BusinessDays(zone, time_of_day))

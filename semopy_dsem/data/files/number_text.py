@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..errors import DataError
-from ..system import Floats
-from .columns import MISSING_WORDS
-from .messages import listing, row_name, shown
+from ...errors import DataError
+from ...phrases import listed
+from ...system import Floats
+from ..columns import MISSING_WORDS
+from ..messages import row_name, shown
 
 _WORDS = {"true": "1", "false": "0"}
 _SPACES = "[ '\u2019\u00a0\u2009\u202f]"
@@ -131,8 +132,11 @@ def _floats(cells: list[object], column: pd.Series) -> Floats:
         return np.array(cells, dtype=object).astype(np.float64)
     except (TypeError, ValueError):
         bad = [row for row, cell in enumerate(cells) if not _is_number(cell)]
-    where = listing((f"{shown(column.iloc[row])} in {row_name(column.index, row)}" for row in bad), len(bad))
-    raise DataError(
-        f"Column {shown(column.name)} must hold numbers, but has {where}. Correct these cells, or name the codes "
-        "of missing values with na_values= (--na-values on the command line)."
+    where = listed((f"{shown(column.iloc[row])} in {row_name(column.index, row)}" for row in bad), total=len(bad))
+    remedy = (
+        "Correct these cells, name the codes of missing values with na_values=, or leave out whole lines with "
+        "skip_lines= (--na-values and --skip-lines on the command line)."
     )
+    if str(column.iloc[bad[0]]).startswith("="):
+        remedy = "These formulas were saved without their values. Open the file in a spreadsheet, and save it again."
+    raise DataError(f"Column {shown(column.name)} must hold numbers, but has {where}. {remedy}")

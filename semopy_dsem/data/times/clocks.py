@@ -199,6 +199,19 @@ class HalfMonths(Calendar):
 
 
 @dataclass(frozen=True)
+class YearWeeks(Calendar):
+    """Weeks that start anew each 1 January. Stata's 52nd takes the days left over, and SPSS makes them a 53rd."""
+
+    per_year: int
+
+    def days(self, ticks: Ticks) -> Ticks:
+        return first_days(ticks // self.per_year * 12) + 7 * (ticks % self.per_year)
+
+    def describe(self, ticks: int) -> str:
+        return _count(ticks, "week")
+
+
+@dataclass(frozen=True)
 class Digits(Clock):
     """Dates or periods that the caller wrote as integers, such as 198001."""
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..errors import OptionError
-from ..files import write_atomically
+from ...errors import OptionError
+from ...files import write_atomically
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".json")
 

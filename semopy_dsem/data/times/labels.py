@@ -11,11 +11,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ..errors import DataError
-from ..system import Floats
+from ...errors import DataError
+from ...system import Floats
+from ..messages import shown
 from .clocks import Ticks
-from .messages import shown
-from .time_text import YEARS, Unreadable, periods, read_text, refuse_if_maybe_quarters
+from .text import YEARS, Unreadable, periods, read_text, refuse_if_maybe_quarters
 
 Fields: TypeAlias = tuple[tuple[str, int], ...]
 

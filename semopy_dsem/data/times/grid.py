@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ..errors import DataError, LimitError
-from ..system import Integers
+from ...errors import DataError, LimitError
+from ...phrases import listed
+from ...system import Integers
+from ..messages import SHOWN, lines_of, plain
 from .calendars import WeekendStrays, counts_of, readings
 from .clocks import Clock, Digits, Periods, Ticks
-from .messages import SHOWN, listing, plain
-from .time_labels import read_times
+from .labels import read_times
 
 # docs/data.md states these limits.
 GRID_ROWS_PER_ROW = 50
@@ -24,8 +25,8 @@ LONE_GAP_STEPS = 50
 LEAST_SHARE_OF_SINGLE_STEPS = 0.2
 
 _REGULARISE = (
-    "Correct mistyped times. If times only wobble, round them, for example with .dt.to_period('W') or "
-    ".dt.floor('h'). If the gaps are real, add the absent times as rows of NaN. To treat the rows as evenly spaced, "
+    "Correct mistyped times. If rows were recorded at random moments, put them on a grid with interval=, such as "
+    "interval='90min'. If the gaps are real, add the absent times as rows of NaN. To treat the rows as evenly spaced, "
     "number them and name that column with time=."
 )
 
@@ -124,17 +125,18 @@ def _refuse_repeats(gaps: Integers, rows: _Sorted, *, grouped: bool) -> None:
 
     def describe(run: Integers) -> str:
         sources = sorted(rows.source(row) for row in (*run, run[-1] + 1))
-        names = listing(map(rows.name_row, sources), len(sources), separator="; ", most=3)
+        names = listed(map(rows.name_row, sources), 3, total=len(sources))
         return f"time {plain(rows.raw[sources[0]])}: {names}"
 
     hint = (
         "If times restart each day, name that column with day=."
         if grouped
-        else ("If the rows belong to several people or places, name that column with unit=.")
+        else "If the rows belong to several people or places, name that column with unit=. If several columns "
+        "together give the time, list them: time=['year', 'month']."
     )
     if isinstance(rows.raw, pd.DatetimeIndex) and rows.raw.tz is None and rows.raw[rows.source(gaps[0])].hour in (1, 2):
         hint += " If the clocks went back, add the time zone with tz_localize(zone, ambiguous='infer')."
-    lines = listing(map(describe, runs), keys, separator="\n  ")
+    lines = lines_of(map(describe, runs), keys)
     raise DataError(
         f"{keys:,} {'key is' if keys == 1 else 'keys are'} repeated, in {len(gaps):,} extra "
         f"{'row' if len(gaps) == 1 else 'rows'}:\n  {lines}\nEach time needs one row. Drop the repeats "
@@ -148,9 +150,9 @@ def _regular_reading(times: pd.Index, rows: _Sorted) -> tuple[Ticks, Clock, int]
             if step := _step(np.diff(ticks)[rows.inside], is_declared=isinstance(clock, Periods)):
                 return ticks, clock, step
     except WeekendStrays as strays:
-        weekend = strays.args[0]
+        weekend = listed(map(rows.describe, strays.args[0]), total=len(strays.args[0]))
         raise DataError(
-            f"The dates are business days, except {listing(map(rows.describe, weekend), len(weekend))} on a weekend. "
+            f"The dates are business days, except {weekend} on a weekend. "
             "Correct or drop these rows. If weekends count as time steps, add them as rows of NaN with asfreq('D')."
         ) from None
     raise _irregular(times, rows)
@@ -196,9 +198,7 @@ def _irregular(times: pd.Index, rows: _Sorted) -> DataError:
     lines = (f"{length(int(gap))} from {rows.describe(before[gap])} to {rows.describe(before[gap] + 1)}" for gap in odd)
     return DataError(
         f"The times are irregularly spaced, so one lag has no single length. The usual step is "
-        f"{length(int(np.argmax(gaps == typical)))}, but it is\n  "
-        + listing(lines, len(odd), separator="\n  ")
-        + f"\n{_REGULARISE}"
+        f"{length(int(np.argmax(gaps == typical)))}, but it is\n  " + lines_of(lines, len(odd)) + f"\n{_REGULARISE}"
     )
 
 

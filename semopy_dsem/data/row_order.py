@@ -1,0 +1,250 @@
+"""Without `time=`, the rows are consecutive times. These checks refuse a frame whose other columns say otherwise.
+
+The evidence is in the values: dates that run backwards, a counter in another order, or two columns that cross as the
+units and waves of a panel do. Names only settle what values cannot, such as whether 1 to 12 are months or firms.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError, DsemError
+from ..system import Floats, Integers
+from .columns import MISSING_WORDS
+from .keys import column_as_index, is_blank, names_a_time, names_a_unit
+from .messages import shown
+from .times import YEARS, Grid, are_years, calendar_labels, counts_of, lay_out, looks_dated, read_times, undated
+
+_INSIST = (
+    "If the rows are consecutive times as they stand, say so by naming their index: "
+    "frame.reset_index(drop=True).rename_axis('step') (--consecutive on the command line)."
+)
+_OPENING_ROWS = 20
+_LEAST_COUNTER_ROWS = 8
+_MOSTLY = 0.7
+_SURPRISE = 20  # repeats that two unrelated columns would be expected to share
+
+
+def key_like_columns(frame: pd.DataFrame, modelled: Collection[int | None], keys: Collection[object]) -> list[pd.Index]:
+    """The columns that could say whose row this is, or when. `modelled` holds the positions of the model's own."""
+    kinds, names = [dtype.kind for dtype in frame.dtypes.tolist()], frame.columns.tolist()
+    opening = frame.iloc[:_OPENING_ROWS]
+    real = [k for k, kind in enumerate(kinds) if kind in "fiu"]
+    numbers = (opening if len(real) == len(kinds) else opening.iloc[:, real]).to_numpy(np.float64, na_value=np.nan)
+    is_whole = ~(np.abs(numbers - np.rint(numbers.clip(-1e300, 1e300))) > 0).any(axis=0)
+    is_year = ((numbers >= YEARS[0]) & (numbers <= YEARS[1])).all(axis=0)
+    could_be_key = {
+        k: year or (whole and k not in modelled) for k, whole, year in zip(real, is_whole, is_year, strict=True)
+    }
+    return [
+        column_as_index(frame.iloc[:, k])
+        for k, name in enumerate(names)
+        if name not in keys and (could_be_key.get(k, k not in modelled and kinds[k] != "c") or names_a_time(name))
+    ]
+
+
+def refuse_stray_label(column: pd.Index, name_row: Callable[[int], str]) -> None:
+    """A cell that is no date among dates marks a row of units, codes or notes. No entry is blank."""
+    if column.dtype.kind in "OU" and looks_dated(column):
+        for row in undated(column):
+            if str(column[row]).strip().casefold() not in MISSING_WORDS:
+                raise DataError(
+                    f"Column {shown(column.name)} holds dates, but has {shown(column[row])} in {name_row(row)}. If "
+                    "that row holds no observations, drop it (skip_lines= or --skip-lines for a file). Otherwise "
+                    "correct the cell."
+                )
+
+
+class RowOrder:
+    """The order that the index gives the rows. Every array and column has one entry for each row with keys."""
+
+    def __init__(self, grid: Grid, segments: Integers | None, cells: Floats, name_row: Callable[[int], str]) -> None:
+        self._places, self._cells, self._name_row = grid.rows, cells, name_row
+        self._is_one_series = segments is None
+        self._segments = np.zeros(len(cells), np.intp) if segments is None else segments
+        self._order = np.argsort(grid.rows, kind="stable")
+
+    def check(self, columns: list[pd.Index]) -> tuple[str, ...]:
+        """Raises DataError, or returns what the user should know."""
+        columns = [column for column in columns if _is_hashable(column)]
+        objections = []
+        for time, argument, doubt in self._possible_times(columns):
+            objection, is_confirmed = self._compare(time, argument)
+            if is_confirmed and (looks_dated(time) or argument.startswith("[")):
+                return doubt
+            objections.append((objection, is_confirmed))
+        if self._is_one_series:
+            self._refuse_panel([column[self._order] for column in columns])
+        for objection, _ in objections:
+            if objection:
+                raise DataError(f"Without time=, rows are taken in the order of the index, but {objection} {_INSIST}")
+        if not any(is_confirmed for _, is_confirmed in objections):
+            self._refuse_stale_index()
+        return ()
+
+    def _possible_times(self, columns: list[pd.Index]) -> Iterator[tuple[pd.Index, str, tuple[str, ...]]]:
+        """Each with the value of `time=` that would choose it, and any doubt that it is one."""
+        for column in columns:
+            yield column, repr(column.name), ()
+        complete = [column for column in columns if not column.hasnans and not names_a_unit(column.name)]
+        complete.sort(key=lambda column: not names_a_time(column.name))
+        for years in filter(are_years, complete):
+            for part in complete:
+                if part is not years and (labels := calendar_labels([years, part])) is not None:
+                    doubt = (
+                        f"The rows are taken as one series, in which {shown(years.name)} is the year and "
+                        f"{shown(part.name)} a part of it. To confirm this, pass time={[years.name, part.name]!r}. "
+                        "If they are a panel, pass unit= and time=."
+                    )
+                    is_plain = names_a_time(part.name) or part.dtype.kind not in "iuf"
+                    yield labels, repr([years.name, part.name]), () if is_plain else (doubt,)
+
+    def _compare(self, column: pd.Index, argument: str) -> tuple[str | None, bool]:
+        """What this column has against the order, and whether it confirms it."""
+        rows = self._order[~is_blank(column)[self._order]]
+        times, segments = column[rows], self._segments[rows]
+        inside = np.flatnonzero(np.diff(segments) == 0)
+        is_dated, is_named = looks_dated(times), names_a_time(column.name)
+        if not len(inside) or not (is_dated or is_named or times.dtype.kind in "iuf"):
+            return None, False
+
+        def name_row(position: int) -> str:
+            return self._name_row(int(rows[position]))
+
+        def cell(gap: int) -> str:
+            return f"{shown(times[inside[gap] + 1])} after {shown(times[inside[gap]])} in {name_row(inside[gap] + 1)}"
+
+        refuse_stray_label(times, name_row)
+        try:
+            typed = read_times(times, name_row).typed
+        except DataError:
+            return None, False
+        steps = np.diff(counts_of(typed))[inside]
+        is_calendar = typed.dtype.kind == "M" or isinstance(typed, pd.PeriodIndex)
+        if is_calendar and not is_dated:  # numbers such as 198001, which an income may resemble
+            is_calendar = is_named or max((steps > 0).mean(), (steps < 0).mean()) > 0.9
+        is_calendar = is_calendar or (are_years(typed) and _has_usual_step(steps))
+        if (steps < 0).any() and (is_calendar or (is_named and (steps <= 0).all())):
+            return (
+                f"column {shown(column.name)} goes backwards ({cell(int(np.argmax(steps < 0)))}). Pass "
+                f"time={argument}, and unit= if these are several series."
+            ), False
+        if not steps.all() or not (is_calendar or is_named or len(inside) >= _LEAST_COUNTER_ROWS):
+            return None, False
+        try:
+            places = lay_out(typed, np.unique(segments, return_inverse=True)[1], name_row).rows
+        except DsemError:
+            return None, False
+        differs = np.diff(places)[inside] != np.diff(self._places[rows])[inside]
+        is_counter = is_calendar or is_named or len(places) > _MOSTLY * (places.max() + 1)
+        if differs.any() and is_counter:
+            return (
+                f"column {shown(column.name)} gives another order or other gaps ({cell(int(differs.argmax()))}). "
+                f"Pass time={argument}."
+            ), False
+        return None, not differs.any()
+
+    def _refuse_panel(self, columns: list[pd.Index]) -> None:
+        """The columns are in the order of the index."""
+        labels = [_Labels(column) for column in columns]
+        labels = [column for column in labels if 1 < len(column.counts) <= len(self._cells) / 1.5]
+        for pair in combinations(labels, 2):
+            slow, fast = sorted(pair, key=lambda column: len(column.changes))
+            is_clock_time = slow.is_time and fast.is_time and slow.is_in_blocks
+            if not is_clock_time and (slow.crosses(fast) or (not slow.is_time and slow.restarts(fast))):
+                is_swapped = names_a_unit(fast.name) or (slow.is_time and not names_a_unit(slow.name))
+                unit, time = (fast, slow) if is_swapped else (slow, fast)
+                raise DataError(
+                    f"The rows look like a panel: the values of {shown(time.name)} recur for each {shown(unit.name)}. "
+                    f"As one series, lags would run from one unit into another. Pass unit={unit.name!r} and "
+                    f"time={time.name!r}. If the two columns together count the time of one series, pass "
+                    f"time={[slow.name, fast.name]!r}. {_INSIST}"
+                )
+        for column in labels:
+            is_block = column.is_in_blocks and not column.is_time
+            if names_a_unit(column.name) or (is_block and self._jumps(column.changes)):
+                raise DataError(
+                    f"The rows look like a panel of {len(column.counts):,} units, named in column "
+                    f"{shown(column.name)}. As one series, lags would run from one unit into another. Pass "
+                    f"unit={column.name!r}, and time= if a column has the times. {_INSIST}"
+                )
+
+    def _jumps(self, changes: Integers) -> bool:
+        """Whether some variable changes far more between blocks than within them."""
+        squares = pd.DataFrame(np.diff(self._cells[self._order], axis=0) ** 2)
+        between, within = squares.iloc[changes].median(), squares.drop(index=changes).median()
+        least_ratio = np.exp(8 / np.sqrt(len(changes)))  # about 3.5 standard errors of the log of a median square
+        return len(changes) > 2 and bool(((between > least_ratio * within) & (within > 0)).any())
+
+    def _refuse_stale_index(self) -> None:
+        """Sorting and shuffling both leave the index out of order. It stands if only its order shows any dynamics."""
+        as_given = np.argsort(self._segments, kind="stable")
+        if (as_given != self._order).any() and self._dependence(self._order) < 2 * self._dependence(as_given) + 10:
+            row = int(as_given[np.argmax(as_given != self._order)])
+            raise DataError(
+                f"The index is not in the order of the rows (from {self._name_row(row)} on), as after sort_values, so "
+                "it is unclear which of them is the time. Name a column of times with time=. To follow the rows, "
+                "pass frame.reset_index(drop=True); to follow the index, frame.sort_index()."
+            )
+
+    def _dependence(self, order: Integers) -> float:
+        """A portmanteau statistic of the correlations at lag 1 within segments; chi-square if the order is random."""
+        table, segments = pd.DataFrame(self._cells[order, :_OPENING_ROWS]), self._segments[order]
+        centred = table - table.groupby(segments).transform("mean")
+        scores = (centred / centred.std()).fillna(0).to_numpy()
+        products = (scores[1:] * (np.diff(segments) == 0)[:, None]).T @ scores[:-1]
+        centring_bias = (scores / np.bincount(segments)[segments, None]).T @ scores
+        return float(((products + centring_bias) ** 2).sum() / len(scores))
+
+
+class _Labels:
+    """A column seen as labels."""
+
+    def __init__(self, column: pd.Index) -> None:
+        self.name, self._column = column.name, column
+        self.codes, distinct = pd.factorize(column, use_na_sentinel=False)
+        self.counts = np.bincount(self.codes)
+        self.changes = np.flatnonzero(np.diff(self.codes))  # the last row of each run but the last
+        self.is_in_blocks = len(self.changes) == len(self.counts) - 1
+        known = pd.Index(distinct).dropna()
+        self.is_time = not names_a_unit(self.name) and (
+            names_a_time(self.name) or looks_dated(known) or are_years(known)
+        )
+
+    def crosses(self, other: _Labels) -> bool:
+        """Whether each pair of labels occurs once at most, and many do, beyond what chance would bring."""
+        rows = len(self.codes)
+        if self.counts.max() > len(other.counts) or other.counts.max() > len(self.counts):
+            return False
+        expected_repeats = (self.counts @ self.counts) * (other.counts @ other.counts / rows**2) / 2
+        is_orderly = self.is_in_blocks and (other.codes == np.arange(rows) % len(other.counts)).all()
+        is_dense = rows >= 0.4 * len(self.counts) * len(other.counts)
+        if not is_orderly and not (is_dense and expected_repeats > _SURPRISE):
+            return False
+        return pd.Index(self.codes * len(other.counts) + other.codes).is_unique
+
+    def restarts(self, other: _Labels) -> bool:
+        """Whether the other column rises within each of these blocks, and falls between them."""
+        if not self.is_in_blocks or other._column.dtype.kind not in "iuf":
+            return False
+        steps = np.diff(other._column.to_numpy(np.float64, na_value=np.nan))
+        within = np.delete(steps, self.changes)
+        is_rising = (within >= 0).all() and np.count_nonzero(within) >= _LEAST_COUNTER_ROWS
+        return bool(is_rising and (steps[self.changes] < 0).mean() > _MOSTLY)
+
+
+def _has_usual_step(steps: Integers) -> bool:
+    sizes = np.abs(steps[steps != 0])
+    return len(sizes) > 0 and bool((sizes == sizes.min()).mean() > _MOSTLY)
+
+
+def _is_hashable(column: pd.Index) -> bool:
+    try:
+        column.factorize()
+    except (TypeError, NotImplementedError):
+        return False
+    return True
