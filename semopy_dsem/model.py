@@ -1,11 +1,11 @@
-"""The model, and the two things to do with it: check and fit."""
+"""The model, and what to do with it: check, simulate and fit."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import networkx as nx
 
@@ -14,170 +14,19 @@ from .errors import DsemWarning, ModelError, OptionError, UnidentifiedError
 from .graph import build_graph, unroll, write_graph
 from .identifiability import DEFAULT_TIMEOUT, Verdicts, check
 from .interop import Drawable, describe_semopy_model, to_semopy
-from .options import BY_WAVE, GROUP_EQUAL, as_choices, require_choice
+from .options import BY_WAVE, GROUP_EQUAL, FitOptions, as_choices, as_key, require_choice
 from .pictured import Pictured
 from .report import Report
-from .syntax import Specification, names_in, read_model
+from .syntax import Specification, names_in, read_model, reread
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from .data import Series
     from .mason_report import MasonReport
     from .result import Result
 
-
-class Model(Drawable, Pictured):
-    """A dynamic structural equation model, from its text or from a networkx graph."""
-
-    def __init__(self, description: str | nx.DiGraph[Any]) -> None:
-        self._specification = read_model(write_graph(description) if isinstance(description, nx.Graph) else description)
-        self._verdicts: Verdicts | None = None
-        self._latest: Result | None = None
-
-    def __repr__(self) -> str:
-        return f"Model({self.description!r})"
-
-    @property
-    def specification(self) -> Specification:
-        """The parameter table, with every default added."""
-        return self._specification
-
-    @property
-    def description(self) -> str:
-        return self._specification.text
-
-    @property
-    def graph(self) -> nx.MultiDiGraph[str]:
-        """A new graph on each access. Edges run from cause to effect and carry `lag`, `label` and `value`."""
-        return build_graph(self._specification)
-
-    def unroll(self, steps: int) -> nx.DiGraph[tuple[str, int]]:
-        """The graph over `steps` time steps, with nodes `(variable, t)`."""
-        return unroll(self._specification, steps)
-
-    @overload
-    def identify(self, method: Literal["exact"] = ..., **options: Any) -> Report: ...
-    @overload
-    def identify(self, method: Literal["mason"], **options: Any) -> MasonReport: ...
-    def identify(self, method: Any = "exact", **options: Any) -> Any:
-        """The same as `identify(model, ...)`."""
-        return identify(self, method, **options)
-
-    def simulate(self, steps: int, **options: Any) -> pd.DataFrame:
-        """The same as `simulate(text, steps, ...)`."""
-        return simulate(self, steps, **options)
-
-    def fit(
-        self,
-        frame: pd.DataFrame,
-        time: str | None = None,
-        unit: str | None = None,
-        day: str | None = None,
-        intercepts: str = "random",
-        missing: str = "ml",
-        initial: str | None = None,
-        se: str | None = None,
-        allow_unidentified: bool = False,
-        *,
-        feedback: bool = True,
-        by_wave: str | Sequence[str] = (),
-        group: str | None = None,
-        group_equal: str | Sequence[str] = (),
-        interval: str | float | timedelta | None = None,
-        allow_extremes: bool = False,
-        progress: bool | None = None,
-    ) -> Result:
-        """Checks the model, then estimates it by maximum likelihood. docs/estimation.md explains the options."""
-        from .estimation import FitOptions, fit_frame
-        from .result import Result
-
-        options = FitOptions(
-            time,
-            unit,
-            day,
-            intercepts,
-            missing,
-            initial,
-            se or "observed",
-            allow_unidentified,
-            feedback=feedback,
-            by_wave=as_choices("by_wave", by_wave, BY_WAVE),
-            group=group,
-            group_equal=as_choices("group_equal", group_equal, GROUP_EQUAL),
-            interval=interval,
-            allow_extremes=allow_extremes,
-            progress=progress,
-        )
-        result = self._latest = Result(fit_frame(self._checked_for(frame, allow_unidentified), frame, options))
-        for message in result.warnings:
-            warnings.warn(message, DsemWarning, stacklevel=2)
-        return result
-
-    def fit_units(
-        self,
-        frame: pd.DataFrame,
-        unit: str | None = None,
-        *,
-        n_jobs: int | None = None,
-        progress: bool | None = None,
-        **options: Any,
-    ) -> pd.DataFrame:
-        """Fits each unit of a panel on its own, into one tidy table. `options` are those of `fit`."""
-        from .estimation import FitOptions, fit_units
-
-        settings = FitOptions(unit=unit, **options)
-        return fit_units(self._checked_for(frame, settings.allow_unidentified), frame, settings, n_jobs, progress)
-
-    def to_semopy(
-        self,
-        frame: pd.DataFrame,
-        time: str | None = None,
-        unit: str | None = None,
-        day: str | None = None,
-        intercepts: str | None = None,
-        missing: str | None = None,
-    ) -> Any:
-        """A fitted `semopy.Model` on lagged columns. It pools units and drops incomplete rows: see docs/semopy.md."""
-        return to_semopy(self._checked_for(frame, False).specification, frame, time, unit, day, intercepts, missing)
-
-    def inspect(self, std_est: bool = False) -> pd.DataFrame:
-        """The estimates of the latest fit."""
-        return self.last_result.inspect(std_est=std_est)
-
-    @property
-    def last_result(self) -> Result:
-        if self._latest is None:
-            raise OptionError("This model has not been fitted. Call `model.fit(frame)` first.")
-        return self._latest
-
-    def _check(self) -> Verdicts:
-        if self._verdicts is None:
-            self._verdicts = check(self._specification)
-        return self._verdicts
-
-    def _checked_for(self, frame: pd.DataFrame, allow_unidentified: bool) -> Verdicts:
-        self._refuse_interactions(set(getattr(frame, "columns", ())))
-        verdicts = self._check()
-        # A latent random walk absorbs an intercept that the user never asked for. The fit sets it to zero and says so.
-        unasked = {row.name for row in self._specification.intercepts if not row.is_written}
-        if not allow_unidentified and not unasked.issuperset(verdicts.unidentifiable):
-            raise UnidentifiedError(refusal_text(verdicts, Report(verdicts).repairs()))
-        return verdicts
-
-    def _refuse_interactions(self, columns: set[object]) -> None:
-        """In `y ~ x*z` only the data show that x was meant as a variable, not as a label."""
-        specification = self._specification
-        suspects = [row for row in specification.paths if row.label is not None and row.label in columns]
-        expressions = [row.expression for row in specification.derived]
-        expressions += [row.expression for row in specification.inequalities]
-        for suspect in suspects:
-            others = [*expressions, *(row.value for row in specification.rows if row is not suspect)]
-            if suspect.value == suspect.label and not any(suspect.label in names_in(other) for other in others):
-                raise ModelError(
-                    f"`{suspect.label}*{suspect.rval}` in the equation of {suspect.left} labels a coefficient, but "
-                    f"`{suspect.label}` is also a column of the data. For an interaction, compute the product as a "
-                    "column; for a label, choose another name."
-                )
+Key: TypeAlias = str | Sequence[str] | None  # a column or index level, or several
 
 
 @overload
@@ -191,20 +40,48 @@ def identify(
 def identify(
     model: object, method: str = "exact", *, timeout: float = DEFAULT_TIMEOUT, variances: str = "free", seed: int = 0
 ) -> Report | MasonReport:
-    """Which parameters the data can determine, for a text, a graph, a Model or a semopy model.
+    """Which parameters the data can determine, why not the others, and how to repair them. Needs no data.
 
-    After `timeout` seconds, parameters not yet proved `global` or `local` stay `at_least_local`. `variances="known"`
-    takes every free variance as 1. `seed` picks the random point at which the proof is carried out.
+    Parameters
+    ----------
+    model : str, Model, networkx graph or semopy model
+        The model to check.
+    method : {"exact", "mason"}
+        "mason" applies Mason's gain formula as the paper does, and shows the exact verdicts beside its own.
+    timeout : float
+        After this many seconds, parameters not yet proved `global` or `local` stay `at_least_local`.
+    variances : {"free", "known"}
+        "known" takes every free variance as 1.
+    seed : int
+        Picks the random point at which the proof is carried out.
+
+    Returns
+    -------
+    Report
+        A verdict for each parameter, with reasons and repairs. A MasonReport for `method="mason"`.
+
+    Raises
+    ------
+    ModelError
+        If the model cannot be read.
+    OptionError, LimitError
+        If an option is not offered, or the model is past a limit.
+
+    Examples
+    --------
+    >>> identify("x ~ y; y ~ x").status
+    'unidentifiable'
+    >>> identify("x ~ y + L1(x); y ~ x + L1(y)").status
+    'global'
     """
     require_choice("method", method, ("exact", "mason"))
     require_choice("variances", variances, ("free", "known"))
     model = _as_model(model)
-    known = variances == "known"
-    specification = read_model(model.description, known_variances=True) if known else model.specification
+    specification = reread(model.specification, known_variances=True) if variances == "known" else model.specification
 
     def exact() -> Verdicts:
-        is_default = (known, timeout, seed) == (False, DEFAULT_TIMEOUT, 0)
-        return model._check() if is_default else check(specification, timeout, seed)
+        is_default = (timeout, seed) == (DEFAULT_TIMEOUT, 0)
+        return model._check(specification) if is_default else check(specification, timeout, seed)
 
     if method == "exact":
         return Report(exact())
@@ -214,11 +91,421 @@ def identify(
     return MasonReport(paper_verdicts(specification), exact())
 
 
-def simulate(model: object, steps: int, **options: Any) -> pd.DataFrame:
-    """Data from a model whose values are given, for planning a study. docs/dynamics.md lists the options."""
+def simulate(
+    model: object,
+    steps: int,
+    *,
+    seed: int | None = None,
+    units: int | None = None,
+    days: int | None = None,
+    sources: pd.DataFrame | Mapping[str, Any] | None = None,
+    values: Mapping[str, float] | None = None,
+    between: float | Mapping[str, float] | pd.DataFrame | None = None,
+    latent: bool = False,
+    missing_rate: float = 0.0,
+    dropout: float = 0.0,
+    groups: int | Sequence[str] | Mapping[str, int] | None = None,
+    group: Hashable = "group",
+    group_equal: str | Sequence[str] = (),
+    by_wave: str | Sequence[str] = (),
+    initial: str | None = None,
+) -> pd.DataFrame:
+    """Draw data from a model whose values are given.
+
+    A free parameter takes its entry in `values`, or else its START. Failing both, a variance is 1, and an intercept or
+    a covariance that the text does not write is 0.
+
+    Parameters
+    ----------
+    model : str, Model, networkx graph or semopy model
+        The model to draw from.
+    steps : int
+        The rows of each unit, or of each day with `days`.
+    seed : int, optional
+        By default each call gives new data.
+    units : int, optional
+        The number of people or other units, over all groups.
+    days : int, optional
+        The days of each unit. Lags do not cross them.
+    sources : DataFrame or dict, optional
+        Values of the exogenous columns: `steps` rows, or that many for each unit in turn. By default, standard normal.
+    values : dict, optional
+        Numbers for free parameters, by label or row name. A name without a suffix holds in every group and wave.
+    between : float, dict or DataFrame, optional
+        The variance of the units' means: one number, one for each variable, or a covariance frame. By default 0.
+    latent : bool
+        Whether to add the latent variables, and each unit's random effects.
+    missing_rate : float
+        The chance that a row is missed.
+    dropout : float
+        The chance that a unit leaves for good, before each wave or day after the first.
+    groups : int, list or dict, optional
+        The number of groups, their labels, or the units of each. Without `units`, groups are consecutive periods.
+    group : str
+        The name of the column of group labels.
+    group_equal, by_wave, initial
+        As in `Model.fit`. The start is stationary unless `initial="free"`.
+
+    Returns
+    -------
+    DataFrame
+        A column for each observed variable, on an index of (unit, day, time), as far as there are units and days.
+
+    Raises
+    ------
+    OptionError
+        If a parameter has no value, or an option cannot be used.
+
+    Examples
+    --------
+    >>> simulate("y ~ 0.5*L1(y) + 0.3*x", 20, units=50, between=0.5, seed=0).shape
+    (1000, 2)
+    """
     from .dynamics import simulate_model
 
-    return simulate_model(_as_model(model).specification, steps, **options)
+    return simulate_model(
+        _as_model(model).specification,
+        steps,
+        seed=seed,
+        units=units,
+        days=days,
+        sources=sources,
+        values=values,
+        between=between,
+        latent=latent,
+        missing_rate=missing_rate,
+        dropout=dropout,
+        groups=groups,
+        group=group,
+        group_equal=as_choices("group_equal", group_equal, GROUP_EQUAL),
+        by_wave=as_choices("by_wave", by_wave, BY_WAVE),
+        initial=initial,
+    )
+
+
+class Model(Drawable, Pictured):
+    """A dynamic structural equation model.
+
+    Parameters
+    ----------
+    description : str or networkx.DiGraph
+        The model in semopy's and lavaan's syntax, with lags written `L1(x)`, or a graph whose edges are its paths.
+
+    Raises
+    ------
+    ModelError
+        If the text cannot be read. The message points at the place.
+
+    Examples
+    --------
+    >>> model = Model("y ~ L1(y) + x")
+    >>> result = model.fit(model.simulate(200, values={"y ~ L1(y)": 0.5, "y ~ x": 0.3}, seed=0))
+    """
+
+    def __init__(self, description: str | nx.DiGraph[Any]) -> None:
+        self._specification = read_model(write_graph(description) if isinstance(description, nx.Graph) else description)
+        self._verdicts: Verdicts | None = None
+        self._latest: Result | None = None
+
+    identify = identify
+    simulate = simulate
+
+    def __repr__(self) -> str:
+        return f"Model({self.description!r})"
+
+    @property
+    def specification(self) -> Specification:
+        """The parameter table, with every default added."""
+        return self._specification
+
+    @property
+    def description(self) -> str:
+        """The model's text."""
+        return self._specification.text
+
+    @property
+    def graph(self) -> nx.MultiDiGraph[str]:
+        """A new graph on each access. Edges run from cause to effect and carry `lag`, `label` and `value`."""
+        return build_graph(self._specification)
+
+    @property
+    def last_result(self) -> Result:
+        """The result of the latest fit."""
+        if self._latest is None:
+            raise OptionError("This model has not been fitted. Call `model.fit(frame)` first.")
+        return self._latest
+
+    def unroll(self, steps: int) -> nx.DiGraph[tuple[str, int]]:
+        """The graph over several time steps.
+
+        Parameters
+        ----------
+        steps : int
+            How many.
+
+        Returns
+        -------
+        networkx.DiGraph
+            With nodes `(variable, t)`.
+
+        Raises
+        ------
+        OptionError, LimitError
+            If `steps` is not a whole number from 1 up, or the graph would be too large.
+        """
+        return unroll(self._specification, steps)
+
+    def fit(
+        self,
+        frame: pd.DataFrame,
+        time: Key = None,
+        unit: Key = None,
+        day: Key = None,
+        intercepts: str = "random",
+        missing: str = "ml",
+        initial: str | None = None,
+        se: str | None = None,
+        allow_unidentified: bool = False,
+        *,
+        feedback: bool = True,
+        by_wave: str | Sequence[str] = (),
+        group: Key = None,
+        group_equal: str | Sequence[str] = (),
+        interval: str | float | timedelta | None = None,
+        allow_extremes: bool = False,
+        progress: bool | None = None,
+    ) -> Result:
+        """Check the model, then estimate it by maximum likelihood.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            One row for each time of each unit; or a wide panel, in which `x1`, `x2`, ... are the waves of `x`. It is
+            never changed.
+        time : str or list of str, optional
+            The column or index level of times, or several such as `["year", "month"]`. By default, the index.
+        unit : str or list of str, optional
+            The person, firm or other unit of a panel.
+        day : str or list of str, optional
+            Lags do not cross from one day to the next.
+        intercepts : {"random", "pooled"}
+            Whether each unit of a panel has means of its own.
+        missing : {"ml", "drop"}
+            "ml" uses every observed cell (full information maximum likelihood), and "drop" complete lag windows only.
+        initial : {"conditional", "stationary", "zero", "free"}, optional
+            How a series starts. "free" is the start of the random intercept cross-lagged panel model. By default
+            "conditional", but "stationary" for one series with lagged latent variables.
+        se : {"observed", "expected", "robust", "cluster", "hac"}, optional
+            The standard errors. By default clustered by unit in a panel, and otherwise from the observed information.
+        allow_unidentified : bool
+            Whether to estimate what is identified, and leave the rest NaN.
+        feedback : bool
+            Whether a panel's exogenous columns may respond to earlier outcomes. False is more precise if they do not.
+        by_wave : str or list of str
+            Which of "intercepts", "variances" and "paths" differ between the waves of a panel.
+        group : str, optional
+            The column of groups: sets of units, rows of a cross-section, or periods of one series.
+        group_equal : str or list of str
+            What groups share, in lavaan's words: "loadings", "intercepts", "means", "regressions", "residuals",
+            "residual.covariances", "lv.variances" and "lv.covariances".
+        interval : str, timedelta or float, optional
+            Puts irregular time stamps on a grid with this step, such as "90min".
+        allow_extremes : bool
+            Whether values that look like codes for a missing value, such as -99, are real.
+        progress : bool, optional
+            Whether a long fit shows its progress. By default it does on a terminal and in a notebook.
+
+        Returns
+        -------
+        Result
+
+        Raises
+        ------
+        UnidentifiedError
+            If the model, or these data, cannot determine some parameter. The message offers repairs.
+        DataError
+            If the frame cannot be used, or could be read in two ways.
+        ConvergenceError
+            If no maximum was found.
+        ModelError, OptionError, LimitError
+            If the model or an option does not suit these data.
+
+        Warns
+        -----
+        DsemWarning
+            Once for each entry of `result.warnings`.
+
+        Examples
+        --------
+        >>> panel = simulate("y ~ 0.5*L1(y) + 0.3*x", 20, units=50, between=0.5, seed=0).reset_index()
+        >>> result = Model("y ~ L1(y) + x").fit(panel, time="time", unit="unit")
+        """
+        from .estimation import fit_series
+        from .result import Result
+
+        options = FitOptions(
+            as_key("time", time),
+            as_key("unit", unit),
+            as_key("day", day),
+            intercepts,
+            missing,
+            initial,
+            se or "observed",
+            allow_unidentified,
+            feedback=feedback,
+            by_wave=as_choices("by_wave", by_wave, BY_WAVE),
+            group=as_key("group", group),
+            group_equal=as_choices("group_equal", group_equal, GROUP_EQUAL),
+            interval=interval,
+            allow_extremes=allow_extremes,
+            progress=progress,
+        )
+        result = self._latest = Result(fit_series(*self._prepare(frame, options), options))
+        for message in result.warnings:
+            warnings.warn(message, DsemWarning, stacklevel=2)
+        return result
+
+    def fit_units(
+        self,
+        frame: pd.DataFrame,
+        unit: Key = None,
+        *,
+        time: Key = None,
+        day: Key = None,
+        intercepts: str = "random",
+        missing: str = "ml",
+        initial: str | None = None,
+        se: str | None = None,
+        allow_unidentified: bool = False,
+        interval: str | float | timedelta | None = None,
+        allow_extremes: bool = False,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> pd.DataFrame:
+        """Fit each unit of a panel on its own.
+
+        Parameters
+        ----------
+        frame, unit, time, day, intercepts, missing, initial, se, allow_unidentified, interval, allow_extremes
+            As in `fit`.
+        n_jobs : int, optional
+            The number of joblib's workers; -1 for one on each core.
+        progress : bool, optional
+            Whether to show a bar. By default it is shown on a terminal and in a notebook.
+
+        Returns
+        -------
+        DataFrame
+            The rows of `inspect()` for each unit, with its `nobs`, `loglik` and `warning`. A unit that cannot be
+            fitted has one row, with its `error`.
+
+        Raises
+        ------
+        UnidentifiedError, DataError, OptionError
+            If the model is not identified, the frame cannot be used, or it has no units.
+        """
+        from .estimation import fit_units
+
+        options = FitOptions(
+            as_key("time", time),
+            as_key("unit", unit),
+            as_key("day", day),
+            intercepts,
+            missing,
+            initial,
+            se,
+            allow_unidentified,
+            interval=interval,
+            allow_extremes=allow_extremes,
+        )
+        return fit_units(self._prepare(frame, options)[0], frame, options, n_jobs, progress)
+
+    def to_semopy(
+        self,
+        frame: pd.DataFrame,
+        time: Key = None,
+        unit: Key = None,
+        day: Key = None,
+        intercepts: str | None = None,
+        missing: str | None = None,
+    ) -> Any:
+        """The model as a fitted `semopy.Model` on lagged columns.
+
+        Parameters
+        ----------
+        frame, time, unit, day
+            As in `fit`.
+        intercepts : {"pooled"}, optional
+            semopy has no unit means. Pass "pooled" to accept that for a panel.
+        missing : {"drop"}, optional
+            Only complete lag windows are used. Pass "drop" to accept that where cells are missing.
+
+        Returns
+        -------
+        semopy.Model
+
+        Raises
+        ------
+        ModelError, OptionError
+            If semopy cannot express the model, as with lagged latent variables, or these options.
+        UnidentifiedError, DataError
+            As in `fit`.
+        """
+        options = FitOptions(as_key("time", time), as_key("unit", unit), as_key("day", day), "pooled", "drop")
+        specification = self._prepare(frame, options)[0].specification
+        return to_semopy(specification, frame, options.time, options.unit, options.day, intercepts, missing)
+
+    def inspect(self, std_est: bool = False) -> pd.DataFrame:
+        """The estimates of the latest fit, as semopy gives them.
+
+        Parameters
+        ----------
+        std_est : bool
+            Whether to add the standardised estimates.
+
+        Returns
+        -------
+        DataFrame
+            See `Result.inspect`.
+
+        Raises
+        ------
+        OptionError
+            If the model has not been fitted.
+        """
+        return self.last_result.inspect(std_est=std_est)
+
+    def _check(self, specification: Specification) -> Verdicts:
+        if self._verdicts is None or self._verdicts.specification != specification:
+            self._verdicts = check(specification)
+        return self._verdicts
+
+    def _prepare(self, frame: pd.DataFrame, options: FitOptions) -> tuple[Verdicts, Series]:
+        """The verdicts on the model with this frame's groups and categories, and its series."""
+        from .data import prepare
+
+        self._refuse_interactions(set(getattr(frame, "columns", ())))
+        specification, series = prepare(self._specification, frame, options)
+        verdicts = self._check(specification)
+        if verdicts.unidentifiable and not options.allow_unidentified:
+            raise UnidentifiedError(refusal_text(verdicts, Report(verdicts).repairs()))
+        return verdicts, series
+
+    def _refuse_interactions(self, columns: set[object]) -> None:
+        """In `y ~ x*z` only the data show that x was meant as a variable, not as a label."""
+        specification = self._specification
+        suspects = [row for row in specification.paths if row.label is not None and row.label in columns]
+        expressions = [row.expression for row in specification.derived]
+        expressions += [row.expression for row in specification.inequalities]
+        for suspect in suspects:
+            others = [*expressions, *(row.value for row in specification.rows if row is not suspect)]
+            if suspect.value == suspect.label and not any(suspect.label in names_in(other) for other in others):
+                raise ModelError(
+                    f"`{suspect.label}*{suspect.rval}` in the equation of {suspect.left} labels a coefficient, but "
+                    f"`{suspect.label}` is also a column of the data. For an interaction, write "
+                    f"`{suspect.label} + {suspect.rval} + {suspect.label}:{suspect.rval}`; for a label, choose another "
+                    "name."
+                )
 
 
 def _as_model(model: object) -> Model:

@@ -28,7 +28,7 @@ def test_a_latent_random_walk_absorbs_a_default_intercept_but_not_a_written_one(
     fixed = dsem.Model("f =~ y; f ~ 1*L1(f); y ~ 0*1").fit(frame)
     default = dsem.Model("f =~ y; f ~ 1*L1(f)").fit(frame)
     assert default.params["f ~~ f"] == pytest.approx(fixed.params["f ~~ f"], rel=1e-5)
-    assert np.isnan(default.params["y ~ 1"])
+    assert default.params["y ~ 1"] == 0
     with pytest.raises(dsem.UnidentifiedError):
         dsem.Model("f =~ y; f ~ 1*L1(f); y ~ 1").fit(frame)
 

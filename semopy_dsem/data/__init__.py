@@ -1,11 +1,13 @@
 """From a frame or a file to observations on a regular time grid."""
 
-from .build import build_series, series_for
+from .build import build_series
 from .columns import Header, numeric_columns
 from .files import read_table, write_table
 from .lags import Column, centred_root, cross_product_root, lagged_columns, triangular_root
 from .messages import listing, plain, shown
+from .preparing import needs_times, prepare, series_for
 from .series import Series
+from .terms import raw_columns
 
 __all__ = [
     "Column",
@@ -16,8 +18,11 @@ __all__ = [
     "cross_product_root",
     "lagged_columns",
     "listing",
+    "needs_times",
     "numeric_columns",
     "plain",
+    "prepare",
+    "raw_columns",
     "read_table",
     "series_for",
     "shown",

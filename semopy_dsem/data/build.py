@@ -12,7 +12,6 @@ import pandas as pd
 
 from ..errors import DataError, LimitError, OptionError
 from ..options import FitOptions
-from ..syntax import Specification
 from ..system import Flags, Floats, Integers
 from .columns import Header, numeric_columns
 from .groups import with_groups
@@ -52,10 +51,6 @@ class _Segments:
         return rows if self.kept is None else cast("_Rows", rows[self.kept])
 
 
-def series_for(specification: Specification, frame: pd.DataFrame, options: FitOptions) -> Series:
-    return build_series(frame, specification.observed, options, ordered=specification.max_lag > 0)
-
-
 def build_series(
     frame: pd.DataFrame,
     columns: Sequence[str],
@@ -89,7 +84,7 @@ def build_series(
         times = segments.keep(keys.time)
         grid, notes = lay_out_by_interval(times, segments.codes, segments.name_row, options.interval, has_data)
     elif keys.by_row_number:
-        taken = (*key_names(options.unit), *key_names(options.day))
+        taken = (*key_names(options.unit), *key_names(options.day), *key_names(options.group))
         others = key_like_columns(frame, {header.find(name) for name in columns}, taken)
         grid, notes = _by_row_number(segments.keep(keys.time), segments, others, cells)
     else:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,18 +14,77 @@ from ..errors import DataError
 from ..phrases import listed
 from ..system import Floats, Integers
 from .columns import Header, numeric_columns
-from .keys import column_as_index, factorize, is_blank, refuse_missing
+from .keys import factorize, find_column, is_blank, refuse_missing, require_column
 from .messages import row_name, shown
-from .times import read_times
+from .terms import Recipe, category_positions, raw_columns
+from .times import calendar_labels, read_times
+
+if TYPE_CHECKING:
+    from .series import Series
 
 
-def align_future(future: object, columns: Sequence[str], wanted: pd.Index, steps: int) -> Floats:
+def future_values(series: Series, future: object, columns: Sequence[str], steps: int) -> Floats:
+    """These sources at each entry of `series.future_index(steps)`. Terms are computed unless they are given."""
+    wanted = series.future_index(steps)
+    frame = _as_frame({} if future is None else future, steps)
+    header = Header(frame.columns.tolist())
+    recipe = series.recipe or Recipe((), {}, None, {})
+    recipe = replace(recipe, terms=tuple(term for term in recipe.terms if header.find(term.name) is None))
+    terms = recipe.needed_for(columns)
+    numeric, categorical = raw_columns(columns, terms)
+    given: dict[str, Floats] = {}
+    if numeric or categorical:
+        given = dict(zip(numeric, numeric_columns(frame, header, numeric).T, strict=True))
+        rows = _future_rows(frame, header, wanted, steps, _time_parts(series))
+        given = {name: values[rows] for name, values in given.items()}
+        for name in categorical:
+            column, key = require_column(frame, header, name, "The future values have")[rows], f"C({name})"
+            given[key] = category_positions(column, lambda row: shown(wanted[row]), recipe.categories[key])[0]
+    values = _continued(series, recipe, columns, given, wanted)
+    if len(gaps := np.argwhere(np.isnan(values))):
+        where = listed((f"{shown(columns[column])} at {shown(wanted[row])}" for row, column in gaps), total=len(gaps))
+        raise DataError(
+            f"Future values are missing: {where}. A forecast needs each source at each step"
+            f"{', the last values before a difference, and data in every season' if terms else ''}."
+        )
+    return values
+
+
+def _continued(
+    series: Series, recipe: Recipe, columns: Sequence[str], given: dict[str, Floats], wanted: pd.Index
+) -> Floats:
+    """Differences and lags reach back into the data, so each unit's last rows go before its future ones."""
+    last = series.last_segments
+    steps = len(wanted) // len(last)
+    depth = sum(term.steps or 0 for term in recipe.needed_for(columns) if term.function in ("diff", "lag"))
+    places = np.diff(series.segment_bounds)[last, None] + np.arange(-depth, steps)
+    past = (series.segment_bounds[last, None] + places[:, :depth]).clip(0)
+    inputs = {}
+    for name, values in given.items():
+        known = np.where(places[:, :depth] < 0, np.nan, recipe.inputs[name][past] if name in recipe.inputs else np.nan)
+        inputs[name] = np.hstack([known, values.reshape(len(last), steps)]).ravel()
+
+    def name_row(row: int) -> str:
+        unit, place = divmod(row, depth + steps)
+        return f"the future row {shown(wanted[unit * steps + place - depth])}"
+
+    table = recipe.compute(columns, inputs, series, np.repeat(last, depth + steps), places.ravel(), name_row)
+    return table[np.tile(np.arange(depth + steps) >= depth, len(last))]
+
+
+def _time_parts(series: Series) -> list[str]:
+    """The columns that `time=` listed, from the name that they gave the time."""
+    name = None if series.frame_times is None else series.frame_times.name
+    return re.split(", | and ", name) if isinstance(name, str) else []
+
+
+def _future_rows(frame: pd.DataFrame, header: Header, wanted: pd.Index, steps: int, parts: list[str]) -> Integers:
     """Match by unit and time where the frame has them. Without times it must have exactly `steps` rows (a unit)."""
-    frame = _as_frame(future, steps)
-    header = Header(list(frame.columns))
-    cells = numeric_columns(frame, header, columns)
     wanted_keys = [wanted.get_level_values(level) for level in range(wanted.nlevels)]
     *groups, times = (_key(frame, header, key.name, level, wanted.nlevels) for level, key in enumerate(wanted_keys))
+    if times is None and len(parts) > 1 and len(frame):
+        found = [column for name in parts if (column := find_column(frame, header, name)) is not None]
+        times = calendar_labels(found) if len(found) == len(parts) else None
     pairs = [(given, key) for given, key in zip(groups, wanted_keys, strict=False) if given is not None]
     if times is None and not _counts_rows(frame.index, wanted_keys[-1], by_group=bool(pairs)):
         times = frame.index.get_level_values(-1)
@@ -31,11 +93,7 @@ def align_future(future: object, columns: Sequence[str], wanted: pd.Index, steps
     else:
         refuse_missing("time", times.name, np.flatnonzero(is_blank(times)), frame.index)
         pairs.append((_comparable(times, wanted_keys[-1], frame.index), wanted_keys[-1]))
-    values = cells[_match(pairs, wanted, frame.index)]
-    if len(gaps := np.argwhere(np.isnan(values))):
-        where = listed((f"{shown(columns[column])} at {shown(wanted[row])}" for row, column in gaps), total=len(gaps))
-        raise DataError(f"Future values are missing: {where}. A forecast needs each source at each step.")
-    return values
+    return _match(pairs, wanted, frame.index)
 
 
 def _as_frame(future: object, steps: int) -> pd.DataFrame:
@@ -52,10 +110,8 @@ def _as_frame(future: object, steps: int) -> pd.DataFrame:
 
 
 def _key(frame: pd.DataFrame, header: Header, name: Hashable, level: int, levels: int) -> pd.Index | None:
-    if name is not None and (position := header.find(name)) is not None:
-        return column_as_index(frame.iloc[:, position])
-    if name is not None and name in frame.index.names:
-        return frame.index.get_level_values(list(frame.index.names).index(name))
+    if name is not None and (column := find_column(frame, header, name)) is not None:
+        return column
     return frame.index.get_level_values(level) if frame.index.nlevels == levels > 1 else None
 
 

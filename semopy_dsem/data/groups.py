@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError
+from ..phrases import listed
 from .keys import factorize, group_codes, refuse_missing
-from .messages import label_text
+from .messages import label_text, shown
 from .series import Series
 
 
@@ -32,3 +33,16 @@ def with_groups(series: Series, key: pd.Index) -> Series:
         row_group = row_group.groupby(series.row_unit).ffill().groupby(series.row_unit).bfill().fillna(0)
     groups = tuple(label_text(label) for label in labels[appearing])
     return replace(series, groups=groups, row_group=row_group.to_numpy(dtype=np.intp))
+
+
+def in_groups_of(series: Series, other: Series) -> Series:
+    """The same rows, with their groups numbered as in another series."""
+    if series.row_group is None:
+        return series
+    positions = pd.Index(other.groups).get_indexer(pd.Index(series.groups))
+    if (positions < 0).any():
+        raise DataError(
+            f"The new data have the group {shown(series.groups[positions.argmin()])}, for which the fit has no "
+            f"estimates. Its groups are {listed(map(shown, other.groups))}."
+        )
+    return replace(series, groups=other.groups, row_group=positions[series.row_group])

@@ -69,11 +69,13 @@ def find_keys(frame: pd.DataFrame, header: Header, options: FitOptions, *, order
     for (role, key), (other, other_key) in combinations(named.items(), 2):
         if key is not None and key == other_key:
             raise OptionError(f"{role}= and {other}= both name {shown(key)}. Each needs a column of its own.")
-    found = {
-        role: _joined([_column(frame, header, name, role) for name in key_names(key)], index, role, ordered=ordered)
-        for role, key in (named | {"group": options.group}).items()
-        if key is not None
-    }
+    found = {}
+    for role, key in (named | {"group": options.group}).items():
+        parts = [
+            require_column(frame, header, name, f"{role}={shown(name)}, but the data have") for name in key_names(key)
+        ]
+        if parts:
+            found[role] = _joined(parts, index, role, ordered=ordered)
     taken = {name for key in (*named.values(), options.group) for name in key_names(key)}
     spare = [level for level, name in enumerate(index.names) if name not in taken]
     if index.nlevels > 1:
@@ -82,10 +84,14 @@ def find_keys(frame: pd.DataFrame, header: Header, options: FitOptions, *, order
         return Keys(**found, by_row_number=False)
     if index.nlevels == 1 and spare:
         time = index.get_level_values(0)
-        return Keys(time, **found, by_row_number=time.name in (None, *FILE_ROWS) and time.dtype.kind in "iu")
+        return Keys(time, **found, by_row_number=is_row_numbers(time))
     if ordered:
         raise DataError("Nothing says when each row was observed. Name the column of times with time=.")
     return Keys(pd.RangeIndex(len(frame)), **found, by_row_number=True)
+
+
+def is_row_numbers(index: pd.Index) -> bool:
+    return index.name in (None, *FILE_ROWS) and index.dtype.kind in "iu"
 
 
 def find_column(frame: pd.DataFrame, header: Header, name: Hashable) -> pd.Index | None:
@@ -95,12 +101,12 @@ def find_column(frame: pd.DataFrame, header: Header, name: Hashable) -> pd.Index
     return frame.index.get_level_values(list(frame.index.names).index(name)) if name in frame.index.names else None
 
 
-def _column(frame: pd.DataFrame, header: Header, name: Hashable, role: str) -> pd.Index:
+def require_column(frame: pd.DataFrame, header: Header, name: Hashable, source: str) -> pd.Index:
     if (column := find_column(frame, header, name)) is not None:
         return column
     levels = [label for label in frame.index.names if label not in (None, *FILE_ROWS)]
-    Header([*frame.columns, *levels]).require([name], f"{role}={shown(name)}, but the data have")
-    raise DataError(f"{role}={shown(name)} must be spelt exactly as the index level is: {levels}.")
+    Header([*frame.columns, *levels]).require([name], source)
+    raise DataError(f"{shown(name)} must be spelt exactly as the index level is: {levels}.")
 
 
 def _joined(parts: list[pd.Index], index: pd.Index, role: str, *, ordered: bool) -> pd.Index:

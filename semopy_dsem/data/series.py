@@ -12,9 +12,10 @@ import pandas as pd
 
 from ..errors import DsemError, LimitError, OptionError
 from ..system import Floats, Integers
-from .future import align_future
+from .future import future_values
 from .keys import is_blank
 from .messages import row_name, shown
+from .terms import Recipe, own_column, raw_columns, undo
 from .times import Ticks, Timeline, lay_out
 
 FUTURE_ROWS = 50_000_000  # docs/data.md states it
@@ -42,6 +43,7 @@ class Series:
     groups: tuple[str, ...] = ()  # the labels of `group=` as text, in order of appearance in the caller's frame
     row_group: Integers | None = None  # each grid row's position in `groups`; None without groups
     warnings: tuple[str, ...] = ()  # what the user should know about these data
+    recipe: Recipe | None = None  # None if the model has no terms
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -117,8 +119,34 @@ class Series:
             raise LimitError(f"{steps:,} steps lead past the last time that pandas can hold. Ask for fewer.") from None
 
     def future_values(self, future: object, columns: Sequence[str], steps: int) -> Floats:
-        """The caller's future values of `columns`, with one row for each entry of `future_index(steps)`."""
-        return align_future(future, columns, self.future_index(steps), steps)
+        """The sources `columns` for each entry of `future_index(steps)`, from the caller's raw future columns.
+
+        Trends and seasons are continued, so `future` may be None if `raw_sources(columns)` is empty.
+        """
+        return future_values(self, future, columns, steps)
+
+    def raw_sources(self, columns: Sequence[str]) -> list[str]:
+        """The raw columns that these variables are, or are computed from."""
+        numeric, categorical = raw_columns(columns, [] if self.recipe is None else self.recipe.needed_for(columns))
+        return list(dict.fromkeys([*numeric, *categorical]))
+
+    def own_column(self, name: str) -> str | None:
+        """The column of which this variable is a log or a difference, at any depth. None for other variables."""
+        return own_column(self.recipe, name)
+
+    def in_own_units(self, name: str, paths: Floats) -> Floats:
+        """Future `paths` of a variable, shaped (..., steps, units), as paths of its `own_column`.
+
+        NaN where a difference would start from a missing value.
+        """
+        return paths if self.recipe is None else undo(self, self.recipe, name, paths)
+
+    def name_row(self, row: int) -> str:
+        """A grid row by its label in the caller's frame, and by its time."""
+        if self._sources[row] < 0 or self.timeline is None:
+            return self.describe_row(row)
+        name = row_name(self.frame_index, self._sources[row])
+        return name if self.frame_index.equals(self.frame_times) else f"{name} ({self.describe_row(row)})"
 
     def describe_row(self, row: int) -> str:
         """A grid row in the caller's terms, such as "unit 'p1', day 3, time 2"."""
@@ -159,6 +187,7 @@ class Series:
                 None if self.segment_days is None else self.segment_days[start:end],
                 self.groups,
                 None if self.row_group is None else self.row_group[bounds[0] : bounds[-1]],
+                recipe=None if self.recipe is None else self.recipe.for_rows(slice(bounds[0], bounds[-1])),
             )
             yield label, part
 

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from ..errors import DataError
+from ..options import FitOptions
 from ..phrases import listed
 from .columns import Header, tidy_name
-from .messages import shown
+from .keys import key_names, names_a_time, require_column
+from .messages import FILE_ROWS, shown
+from .times import joint_name
 
 _MARK = r"(?i:t|w|v|wave|time)"
 _SEPARATOR = r"[ _.]?"
@@ -52,38 +56,50 @@ def _wave(label: str, stub: str) -> int | None:
     return None if match is None else int(match[1])
 
 
-def to_long(
-    frame: pd.DataFrame,
-    stubs: dict[str, dict[int, str]],
-    constant: Sequence[Hashable],
-    unit: Sequence[Hashable],
-    time: Hashable,
-) -> pd.DataFrame:
-    """One row for each unit and wave, on an index of both. The `constant` columns are repeated in every wave.
+def as_long(
+    frame: pd.DataFrame, columns: Sequence[str], outcomes: Collection[str], options: FitOptions
+) -> tuple[pd.DataFrame, FitOptions]:
+    """A wide frame with one row for each unit and wave, on an index of both, and the options that read it.
 
-    Units are named by the `unit` columns, or else by the frame's index.
+    A frame is wide if it has no times, and one of the model's `outcomes` has waves instead of a column. Its other
+    `columns` are repeated in every wave. Any other frame is returned as it is.
     """
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = frame.reset_index(named, drop=False).set_axis(frame.index) if named else frame
-    header = Header(frame.columns.tolist())
-    if unit:
-        ids = frame.iloc[:, header.require(unit)]
-        units = pd.MultiIndex.from_frame(ids).to_flat_index() if len(unit) > 1 else pd.Index(ids.iloc[:, 0])
-    else:
-        units = frame.index.to_flat_index() if frame.index.is_unique else pd.RangeIndex(len(frame))
-    if len(repeats := units[units.duplicated() & units.notna()]):
-        raise DataError(
-            f"The data have no column {shown(next(iter(stubs)))}, but {listed(map(shown, next(iter(stubs.values())).values()))}, "
-            f"so they were read as a wide panel. That needs one row for each unit, and {shown(repeats[0])} has several."
+    labels = [*frame.columns.tolist(), *(name for name in frame.index.names if name is not None)]
+    if set(columns).issubset(labels) or options.day is not None or isinstance(options.time, tuple):
+        return frame, options
+    read = list(dict.fromkeys([*columns, *map(str, key_names(options.group))]))
+    stubs, header = wave_columns(labels, read), Header(frame.columns.tolist())
+    has_times = options.time in labels or isinstance(frame.index, pd.DatetimeIndex | pd.PeriodIndex)
+    if has_times or stubs.keys().isdisjoint(outcomes):
+        return frame, options
+
+    def column(name: Hashable) -> pd.Index:
+        return require_column(frame, header, name, "The data have")
+
+    ids = [column(name) for name in key_names(options.unit)]
+    units = _units(ids, frame.index, next(iter(stubs.items())))
+    waves = sorted({wave for found in stubs.values() for wave in found})
+    rows = np.repeat(np.arange(len(frame)), len(waves))
+    long = pd.DataFrame({name: column(name).take(rows) for name in read if name not in stubs}, range(len(rows)))
+    for name, found in stubs.items():
+        places = {label: np.arange(waves.index(wave), len(rows), len(waves)) for wave, label in found.items()}
+        long[name] = pd.concat([pd.Series(column(label), at) for label, at in places.items()])
+    unit, time = str(units.name or "unit"), options.time or "wave"
+    long.index = pd.MultiIndex.from_arrays([units.take(rows), np.tile(waves, len(frame))], names=[unit, time])
+    return long, replace(options, unit=None, time=None)
+
+
+def _units(ids: list[pd.Index], index: pd.Index, stub: tuple[str, dict[int, str]]) -> pd.Index:
+    if not ids:
+        is_label = (
+            index.is_unique and index.nlevels == 1 and index.name not in FILE_ROWS and not names_a_time(index.name)
         )
-    waves = sorted({wave for columns in stubs.values() for wave in columns})
-    rows = np.tile(np.arange(len(frame)), len(waves))
-    long = frame.iloc[rows, header.require(constant)].reset_index(drop=True)
-    for name, columns in stubs.items():
-        found = dict(zip(columns, header.require(list(columns.values())), strict=True))
-        parts = {k: frame.iloc[:, found[wave]].to_frame(name) for k, wave in enumerate(waves) if wave in found}
-        placed = [part.set_axis(np.arange(len(frame)) + k * len(frame)) for k, part in parts.items()]
-        long[name] = pd.concat(placed)[name]
-    levels = [units.take(rows), np.repeat(waves, len(frame))]
-    long.index = pd.MultiIndex.from_arrays(levels, names=[units.name or "unit", time])
-    return long.iloc[np.argsort(rows, kind="stable")]
+        return index if is_label else pd.RangeIndex(len(index))
+    units = ids[0] if len(ids) == 1 else pd.MultiIndex.from_arrays(ids).to_flat_index().rename(joint_name(ids))
+    if len(repeats := units[units.duplicated() & units.notna()]):
+        name, waves = stub
+        raise DataError(
+            f"The data have no column {shown(name)}, but they have {listed(map(shown, waves.values()))}, as a wide "
+            f"panel does. That needs one row for each unit, and {shown(repeats[0])} has several."
+        )
+    return units

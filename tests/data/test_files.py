@@ -131,7 +131,7 @@ def test_unit_labels_survive(read, ids, units):
 
 
 def test_later_messages_point_into_the_file(read):
-    with pytest.raises(DataError, match="file line 3; file line 5"):
+    with pytest.raises(DataError, match="file line 3 and file line 5"):
         build_series(read("Title\nt,x\n1,1\n2,2\n1,3\n", ["x"], keys=["t"]), ["x"], time="t")
 
 
@@ -156,7 +156,7 @@ def test_excel(tmp_path):
     np.testing.assert_array_equal(values_in(path), NUMBERS)
     with pd.ExcelWriter(path, engine="openpyxl", mode="a") as book:
         FRAME.assign(y=[1, "oops", 3]).to_excel(book, sheet_name="Old")
-    with pytest.raises(DataError, match="'Data', 'Old'"):
+    with pytest.raises(DataError, match="'Data' and 'Old'"):
         values_in(path)
     np.testing.assert_array_equal(values_in(path, sheet="3"), NUMBERS)
     with pytest.raises(DataError, match="'oops' in sheet row 3"):

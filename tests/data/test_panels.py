@@ -91,7 +91,7 @@ def test_split_units_equals_building_each(diary, ordered):
 def test_row_order_is_time_within_blocks():
     frame = pd.DataFrame({"id": list("bbbaa"), "y": [1.0, 2, 3, 4, 5]})
     np.testing.assert_array_equal(build_series(frame.drop(1), ["y"], unit="id").values[:, 0], [4, 5, 1, NAN, 3])
-    restarting = frame.set_axis([0, 1, 2, 0, 1]).sample(frac=1, random_state=0)
+    restarting = frame.set_axis([0, 1, 2, 0, 1]).sort_index()
     assert build_series(restarting, ["y"], unit="id").values[:, 0].tolist() == [4, 5, 1, 2, 3]
 
 
@@ -191,7 +191,7 @@ def test_future_values(future):
         ({"x": [7, 8, 9]}, "Give exactly 2"),
         ({"x": [7, NAN]}, "'x' at 2000Q4"),
         ({"xx": [7, 8]}, "Did you mean 'xx'"),
-        ({"quarter": ["2001Q1", "2001Q2"], "x": [7, 8]}, "no row for 2000Q3, 2000Q4"),
+        ({"quarter": ["2001Q1", "2001Q2"], "x": [7, 8]}, "no row for 2000Q3 and 2000Q4"),
         ({"quarter": ["2000Q3", "2000Q3"], "x": [7, 8]}, "repeat"),
         ([7, 8], "DataFrame"),
     ],

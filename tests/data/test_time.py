@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from semopy_dsem.data import build_series
-from semopy_dsem.errors import DataError, DsemWarning, LimitError
+from semopy_dsem.errors import DataError, LimitError
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -199,7 +199,7 @@ def replaced(times, position, value):
 @pytest.mark.parametrize(
     ("times", "message"),
     [
-        ([1, 2, 2, 3], r"(?s)1 key is repeated.*time 2: row 1; row 2.*unit="),
+        ([1, 2, 2, 3], r"(?s)1 key is repeated.*time 2: row 1 and row 2.*unit="),
         (["1980Q1", "1980q1", "1980Q2"], "repeated"),
         (CONTINUED["hours in autumn"][0].tz_localize(None), "tz_localize"),
         ([1990, 1992, 1995, 1997], r"irregular(?s:.*)3 from 1992 \(row 1\) to 1995"),
@@ -224,7 +224,7 @@ def replaced(times, position, value):
         ([1, 2, 10**30], "row 2"),
         ([1, None, 3], r"time \('t'\) is missing .* row 1"),
         (["1980Q1", " ", "1980Q3"], "missing"),
-        (dates("MS").strftime("%d/%m/%Y"), "'01/02/2019' in row 1 is ambiguous: 2019-02-01 .* 2019-01-02"),
+        (dates("MS")[:12].strftime("%d/%m/%Y"), "'01/02/2019' in row 1 is ambiguous: 2019-02-01 .* 2019-01-02"),
         (["13/01/2020", "14/01/2020", "01/15/2020"], "'01/15/2020' in row 2 is no date"),
         (["2021-02-28", "2021-02-29"], "'2021-02-29' in row 1 does not exist"),
         (["1980Q1", "1980Q2", "1980Q5"], "'1980Q5' in row 2 is not written like"),
@@ -277,8 +277,8 @@ def test_columns_that_agree_with_the_row_numbers():
     assert len(build_series(frame, ["y"]).values) == N
 
 
-def test_stacked_series_without_unit_are_warned_of():
-    with pytest.warns(DsemWarning, match="'year' goes backwards in row 3"):
+def test_stacked_series_without_unit_are_refused():
+    with pytest.raises(DataError, match=r"'year' goes backwards .*row 3.*unit="):
         build_series(pd.DataFrame({"year": [1990, 1991, 1992] * 2, "y": 1.0}), ["y"])
 
 

@@ -112,7 +112,7 @@ def data_rows(
         if _NOTE.match(cells[0]) or filled[k] > filled[k - 1] + 1:
             end = k
     if not end:
-        raise DataError("The file has no rows of data.")
+        raise DataError("The file has no data below its header.")
     last = texts(int(filled[end - 1]))
     if end > 1 and last and last[0].casefold().rstrip(":") in _TOTALS and last[0] not in texts(int(filled[end - 2])):
         raise DataError(

@@ -46,6 +46,11 @@ class Clock(ABC):
     def describe(self, ticks: int) -> str:
         """A length of time, such as "1 quarter"."""
 
+    @property
+    def plain(self) -> Clock:
+        """This clock without the caller's own way of writing its times."""
+        return self
+
 
 @dataclass(frozen=True)
 class Counter(Clock):
@@ -227,6 +232,10 @@ class Digits(Clock):
     def describe(self, ticks: int) -> str:
         return self.clock.describe(ticks)
 
+    @property
+    def plain(self) -> Clock:
+        return self.clock.plain
+
 
 @dataclass(frozen=True, eq=False)
 class Amended(Clock):
@@ -242,6 +251,10 @@ class Amended(Clock):
 
     def describe(self, ticks: int) -> str:
         return self.clock.describe(ticks)
+
+    @property
+    def plain(self) -> Clock:
+        return self.clock.plain
 
 
 def first_days(months: Ticks) -> Ticks:

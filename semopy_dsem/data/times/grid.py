@@ -24,6 +24,7 @@ GRID_ROWS_ALWAYS_ALLOWED = 10_000
 LONE_GAP_STEPS = 50
 LEAST_SHARE_OF_SINGLE_STEPS = 0.2
 
+_FARTHEST_LOOK_UP = 2_000_000  # steps
 _REGULARISE = (
     "Correct mistyped times. If rows were recorded at random moments, put them on a grid with interval=, such as "
     "interval='90min'. If the gaps are real, add the absent times as rows of NaN. To treat the rows as evenly spaced, "
@@ -39,6 +40,29 @@ class Timeline:
     step: int
     first: Ticks
     last: Ticks
+
+    def ticks_of(self, raw: pd.Index) -> Ticks:
+        """For other times on the same grid, looked up among those before, within and after this timeline."""
+        times = read_times(raw, lambda _: "the new data").typed
+        origin = int(self.first.min())
+        reach = (int(self.last.max()) - origin) // self.step + 1
+        while reach < _FARTHEST_LOOK_UP:
+            reach *= 2
+            ticks = origin + self.step * np.arange(-reach, reach)
+            try:
+                labels = self.clock.plain.labels(ticks)
+                if labels.dtype.kind == "f":
+                    found = labels.get_indexer(times, method="nearest", tolerance=0.1 * (labels[1] - labels[0]))
+                else:
+                    found = labels.get_indexer(times)
+            except (OverflowError, TypeError, ValueError):
+                break
+            if (found >= 0).all():
+                return np.asarray(ticks[found], dtype=np.int64)
+        raise DataError(
+            f"The new times, such as {plain(raw[0])}, are not on the grid of the fit, so its trend and seasons do not "
+            f"reach them. Write them as in the fit's data: {plain(self.clock.labels(self.first[:1])[0])}."
+        )
 
 
 class Grid(NamedTuple):
