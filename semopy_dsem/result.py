@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from . import diagnostics, dynamics
+from .data import series_for
 from .diagnostics import ChiSquareTest, FitStatistics, LagOrders
 from .display import summary
 from .display.document import Summary
@@ -663,6 +664,7 @@ class Result:
             How many.
         future : DataFrame or dict, optional
             The sources at those times: `steps` rows, rows labelled with times and units, or one number for each.
+            It has raw columns. Trends, seasons and traits go on without it.
         level : float
             The coverage of each interval.
         latent : bool
@@ -674,6 +676,7 @@ class Result:
         -------
         Forecast
             The frames `mean`, `std_err`, `lower` and `upper` on the continued index, and their tidy `table`.
+            Logs and differences are also given in the units of their raw columns.
 
         Raises
         ------
@@ -685,6 +688,32 @@ class Result:
         >>> result.forecast(4, future={"x": [1, 1, 0, 0]}).mean
         """
         return dynamics.forecast(self._fit, steps, future, level, latent, unit)
+
+    def apply(self, frame: pd.DataFrame) -> Result:
+        """These estimates on new data, without fitting again.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            With the columns of the fitted one. Its times and units may be others.
+
+        Returns
+        -------
+        Result
+            Whose `fitted_values`, `residuals`, `factor_scores`, `unit_effects` and `forecast` are those of the new
+            data, and whose `loglik` is the out-of-sample log-likelihood.
+
+        Raises
+        ------
+        DataError
+            If the frame lacks a column, or has another time step, or a group or a category that the fit has not seen.
+
+        Examples
+        --------
+        >>> model.fit(frame[:150]).apply(frame).residuals()[150:].std()
+        """
+        fit = self._fit
+        return Result(fit.apply(series_for(fit.written, frame, fit.options, like=fit.series)))
 
     def fitted_values(self, *, unit: Hashable = None) -> pd.DataFrame:
         """Each modelled column as predicted from the unit's earlier rows and this row's sources.

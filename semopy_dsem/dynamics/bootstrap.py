@@ -29,7 +29,7 @@ _TOLERATED_FAILURES = 0.02
 
 def bootstrap(fit: Fit, draws: int, seed: int | None, n_jobs: int | None, progress: bool | None) -> tuple[Floats, str]:
     """`theta` for each draw that could be fitted, and what was drawn. It does not depend on `n_jobs`."""
-    refit, scheme, most = _plan(fit.regime())
+    refit, scheme, most = _plan(replace(fit.regime()))
     batch = max(1, min(most, draws // _LEAST_TASKS))
     counts = [min(batch, draws - first) for first in range(0, draws, batch)]
     tasks = zip(counts, map(np.random.default_rng, np.random.SeedSequence(seed).spawn(len(counts))), strict=True)

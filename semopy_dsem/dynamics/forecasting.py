@@ -12,6 +12,7 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -22,18 +23,21 @@ from ..estimation import FinalState, Fit
 from ..graph import longest_lags
 from ..options import normal_multiple, require_flag, require_whole_number
 from ..phrases import listed
+from ..syntax import DataTerm, Specification
 from ..system import Flags, Floats, Integers
 from .intervals import tidy, titled_html
 from .moments import traits, unit_averages, unit_groups, with_source_moments
 from .process import Process
 from .quantities import CELLS
-from .regimes import random_rows, unit_place, unit_values
-from .residuals import outcomes
+from .regimes import closed, random_rows, unit_place, unit_values
 from .ridges import elsewhere_on_ridge
 from .sampler import by_unit, with_identities
+from .terms import chain_of, outer_differences, own_columns, undifferenced, with_term_identities
 from .unobserved import is_left_open_by_data, require_determined
 from .warning import warn
 from .wiring import places, wiring_of
+
+Wanted: TypeAlias = Sequence[tuple[str, Sequence[DataTerm]]]  # variables, each with the differences to undo
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +50,8 @@ class Forecast:
         The forecasts, their standard errors and the limits of their intervals.
     level : float
         The coverage of each interval.
+    raw_columns : tuple of str
+        The last columns, which give logs and differences in the units of the data. Behind a log, `mean` is a median.
     """
 
     mean: pd.DataFrame
@@ -53,6 +59,7 @@ class Forecast:
     lower: pd.DataFrame
     upper: pd.DataFrame
     level: float
+    raw_columns: tuple[str, ...] = ()
 
     @property
     def table(self) -> pd.DataFrame:
@@ -62,7 +69,8 @@ class Forecast:
 
     @property
     def description(self) -> str:
-        return f"Forecasts with {100 * self.level:g}% intervals."
+        undone = f" For {listed(self.raw_columns)}, logs and differences are undone." if self.raw_columns else ""
+        return f"Forecasts with {100 * self.level:g}% intervals.{undone}"
 
     def __repr__(self) -> str:
         return f"{self.description}\n{self.table!r}"
@@ -82,46 +90,69 @@ def forecast(fit: Fit, steps: int, future: object, level: float, latent: bool, u
     if int(steps) * size * max(size, len(units)) > 5 * CELLS:
         raise LimitError(f"This forecast would take more than {5 * CELLS:,} numbers. Ask for fewer steps.")
     own = series if unit is None else next(islice(series.split_units(), units[0], None))[1]
-    index, sources = own.future_index(steps), _future_sources(fit, own, units, steps, future)
-    names = outcomes(fit) + (written.latent if latent else ())
+    model = with_term_identities(written)
+    index, sources = own.future_index(steps), _future_sources(fit, model, own, units, steps, future)
+    names = [name for name in model.observed if name not in model.sources]
+    raw = own_columns(model, names)
+    # Sums of future differences are linear in the errors, so their variances are found beside the others.
+    wanted = [(name, []) for name in (*names, *(model.latent if latent else ()))]
+    wanted += [(name, outer_differences(chain_of(model, name))) for name in raw.values()]
     with np.errstate(all="ignore"):
-        moments = _moments(fit, units, sources)[..., places(written, names)]
+        moments = _moments(fit, model, units, sources, wanted)
         if np.isnan(moments[0]).any():
             _warn_of_gaps(fit, units[np.isnan(moments[0]).any(axis=(0, 2))])
         if is_left_open_by_data(fit):
-            moments[:, _is_undetermined(fit, units, sources, moments, places(written, names))] = np.nan
-        mean, errors = moments.swapaxes(1, 2).reshape(2, len(index), len(names))
-        parts = (mean, errors, mean - multiple * errors, mean + multiple * errors)
-    columns = pd.Index(names)
-    means, std_err, lower, upper = (pd.DataFrame(part, index, columns, copy=False) for part in parts)
-    return Forecast(means, std_err, lower, upper, level)
+            other = elsewhere_on_ridge(fit)
+            moments[:, _is_undetermined(moments, other and _moments(other, model, units, sources, wanted))] = np.nan
+        mean, errors = moments
+        parts = np.array([mean, errors, mean - multiple * errors, mean + multiple * errors])
+        for place, name in enumerate(raw.values(), len(wanted) - len(raw)):
+            middle = own.in_own_units(name, mean[..., names.index(name)])
+            parts[..., place] = _in_own_units(chain_of(model, name), middle, errors[..., place], multiple)
+    columns = pd.Index([*(name for name, _ in wanted[: len(wanted) - len(raw)]), *raw])
+    frames = parts.swapaxes(1, 2).reshape(4, len(index), len(columns))
+    means, std_err, lower, upper = (pd.DataFrame(part, index, columns, copy=False) for part in frames)
+    return Forecast(means, std_err, lower, upper, level, tuple(raw))
 
 
-def _future_sources(fit: Fit, own: Series, units: Integers, steps: int, future: object) -> Floats:
+def _in_own_units(chain: Sequence[DataTerm], middle: Floats, errors: Floats, multiple: float) -> Floats:
+    """The forecast, its error and its limits, from the `errors` of the term without its outer differences."""
+    inner = [term.function for term in chain[len(outer_differences(chain)) :]]
+    if not inner:
+        return np.array([middle, errors + 0 * middle, middle - multiple * errors, middle + multiple * errors])
+    if inner != ["log"]:  # as in log(diff(x)), whose sums are neither normal nor log-normal
+        errors = errors * np.nan
+    spread, factor = np.sqrt(np.expm1(errors**2) * np.exp(errors**2)), np.exp(multiple * errors)
+    return np.array([middle, middle * spread, middle / factor, middle * factor])
+
+
+def _future_sources(fit: Fit, model: Specification, own: Series, units: Integers, steps: int, future: object) -> Floats:
     """(steps, units, sources). A source that cannot act within the horizon is not asked for, and a trait stays."""
-    written, sources = fit.written, fit.written.sources
+    sources = model.sources
     if not sources:
         if future is not None:
             raise OptionError("future= gives the future values of sources, and this model has none. Leave it out.")
         return np.zeros((steps, len(units), 0))
-    within = [row for row in written.rows if row.level == 1 and not row.is_zero]
+    within = [row for row in model.rows if row.level == 1 and not row.is_zero]
     acting = {row.right for row in within if row.kind == "path" and row.lag < steps}
     if any(row.kind == "covariance" and (row.left in sources) != (row.right in sources) for row in within):
         acting.update(sources)
     values = np.zeros((steps, len(units), len(sources)))
     stated = future.to_frame() if isinstance(future, pd.Series) else future if isinstance(future, Collection) else ()
-    for name in (name for name in traits(fit) if name not in stated):
+    for name in (
+        name for name in traits(fit) if name in sources and not any(c in stated for c in own.raw_sources([name]))
+    ):
         acting.discard(name)
         known = unit_averages(fit, [name])[0][units, 0]
         if np.isnan(known).any():
             last_rows = fit.series.segment_bounds[fit.series.last_segments[units] + 1] - 1
-            known = np.where(np.isnan(known), fit.smoothed()[0][last_rows, written.position[name]], known)
+            known = np.where(np.isnan(known), fit.smoothed()[0][last_rows, model.position[name]], known)
         values[..., sources.index(name)] = known
     needed = [name for name in sources if name in acting]
-    if needed and future is None:
+    if future is None and (raw := own.raw_sources(needed)):
         raise OptionError(
-            f"The model does not say how {listed(map(shown, needed))} will move. Pass the next {steps} "
-            f"values as future=, or give each an equation such as `{needed[0]} ~ L1({needed[0]})`."
+            f"The model does not say how {listed(map(shown, raw))} will move. Pass the next {steps} "
+            f"values as future=, or give each an equation such as `{raw[0]} ~ L1({raw[0]})`."
         )
     if needed:
         try:
@@ -135,19 +166,19 @@ def _future_sources(fit: Fit, own: Series, units: Integers, steps: int, future: 
     return values
 
 
-def _final_state(fit: Fit, units: Integers) -> FinalState:
+def _final_state(fit: Fit, model: Specification, units: Integers) -> FinalState:
     """Read off the data where they hold every cell that later equations need. It then has no covariance."""
     written, series = fit.written, fit.series
-    segments, depths = series.last_segments[units], longest_lags(written.paths)
-    if not fit.has_unit_means and set(depths).isdisjoint(written.latent):
-        begins, ends = series.segment_bounds[segments], series.segment_bounds[segments + 1]
-        state = np.zeros((len(segments), written.max_lag, len(written.variables)))
-        for name, lag in depths.items():
-            rows = ends[:, None] - 1 - np.arange(lag)
-            cells = series.values[rows.clip(0), series.columns.index(name)]
-            state[:, :lag, written.position[name]] = np.where(rows < begins[:, None], np.nan, cells)
-        if not np.isnan(state).any():
-            return FinalState(state.reshape(len(segments), -1), np.zeros((len(segments), 0, 0)))
+    segments, depths = series.last_segments[units], longest_lags(model.paths)
+    begins, ends = series.segment_bounds[segments], series.segment_bounds[segments + 1]
+    state = np.zeros((len(segments), model.max_lag, len(model.variables)))
+    for name in depths.keys() & set(model.observed):
+        rows = ends[:, None] - 1 - np.arange(depths[name])
+        cells = series.values[rows.clip(0), series.columns.index(name)]
+        state[:, : depths[name], model.position[name]] = np.where(rows < begins[:, None], np.nan, cells)
+    state = state.reshape(len(segments), -1)
+    if not fit.has_unit_means and set(depths).isdisjoint(model.latent) and not np.isnan(state).any():
+        return FinalState(state, np.zeros((len(segments), 0, 0)))
     final = fit.final_state(segments)
     is_absent = np.isnan(final.mean).any(axis=1)
     if is_absent.any() and fit.initial == "conditional" and fit.table.is_single_regime:
@@ -155,19 +186,34 @@ def _final_state(fit: Fit, units: Integers) -> FinalState:
         with suppress(DsemError):
             settled = replace(fit, options=replace(fit.options, initial="stationary"))
             final.mean[is_absent], final.covariance[is_absent] = settled.final_state(segments[is_absent])
-    return final
+    if model is written:
+        return final
+    # Identities may read cells that the fit's own equations do not.
+    read = {model.position[row.right] + back * len(model.variables) for row in written.paths for back in range(row.lag)}
+    own, unit_means = (
+        np.array(sorted(read), dtype=np.intp),
+        np.arange(written.max_lag * len(model.variables), final.mean.shape[1]),
+    )
+    taken, placed = np.append(own, unit_means), np.append(own, state.shape[1] + np.arange(len(unit_means)))
+    mean = np.hstack([state, final.mean[:, unit_means]])
+    covariance = np.zeros((*mean.shape, mean.shape[1]))
+    mean[:, placed], covariance[:, placed[:, None], placed] = (
+        final.mean[:, taken],
+        final.covariance[:, taken[:, None], taken],
+    )
+    return FinalState(mean, covariance)
 
 
-def _moments(fit: Fit, units: Integers, sources: Floats) -> Floats:
-    """Means and standard errors: (2, steps, units, variables)."""
-    state, moments = _final_state(fit, units), np.empty((2, len(sources), len(units), len(fit.written.variables)))
-    levels = unit_averages(fit, fit.written.sources)[0][units] if fit.has_unit_means else None
+def _moments(fit: Fit, model: Specification, units: Integers, sources: Floats, wanted: Wanted) -> Floats:
+    """Means and standard errors: (2, steps, units, wanted)."""
+    state, moments = _final_state(fit, model, units), np.empty((2, len(sources), len(units), len(wanted)))
+    levels = unit_averages(fit, model.sources)[0][units] if fit.has_unit_means else None
     for members, processes in _processes(fit, units, len(sources)):
         own = FinalState(state.mean[members], state.covariance[members])
         means = processes[-1].system.intercepts[processes[-1].sources]
         if levels is not None:
             means = np.where(np.isnan(levels[members]), means, levels[members])
-        moments[:, :, members] = _Course(fit, processes).moments(own, sources[:, members], means)
+        moments[:, :, members] = _Course(fit, model, processes, wanted).moments(own, sources[:, members], means)
     return moments
 
 
@@ -180,13 +226,10 @@ def _processes(fit: Fit, units: Integers, steps: int) -> Iterator[tuple[Integers
     next_waves = np.minimum(np.diff(series.segment_bounds)[series.last_segments[units]] + 1, last)
     groups = unit_groups(fit)[units]
     for group, wave in sorted(set(zip(groups.tolist(), next_waves.tolist(), strict=True))):
-        members, label = (
-            np.flatnonzero((groups == group) & (next_waves == wave)),
-            table.groups[group] if table.groups else None,
-        )
-        views = [fit.regime(1, label, early) for early in range(wave, last)][: steps - 1] if wave < last else []
-        final = wave + len(views)
-        views.append(fit.regime(1, label, final if final < last else None))
+        members = np.flatnonzero((groups == group) & (next_waves == wave))
+        label = table.groups[group] if table.groups else None
+        waves = range(wave, min(last + 1, wave + steps))
+        views = [closed(fit.regime(1, label, one if one < last else None)) for one in waves]
         systems = [with_source_moments(view) for view in views]
         if not any(map(random_rows, views)):
             yield members, [Process(wiring_of(view), system) for view, system in zip(views, systems, strict=True)]
@@ -203,9 +246,16 @@ def _processes(fit: Fit, units: Integers, steps: int) -> Iterator[tuple[Integers
 class _Course:
     """The future of some units, which is linear in their final state and in the inputs of each step."""
 
-    def __init__(self, fit: Fit, processes: Sequence[Process]) -> None:
-        self._processes, self._size, self._depth = processes, processes[0].size, fit.written.max_lag
-        self._unit_means = with_identities(processes[-1].wiring, processes[-1].system, np.eye(self._size))
+    def __init__(self, fit: Fit, model: Specification, processes: Sequence[Process], wanted: Wanted) -> None:
+        self._processes, self._size, self._depth = processes, processes[0].size, model.max_lag
+        self._fit, self._wanted, self._places = fit, wanted, places(model, (name for name, _ in wanted))
+
+    def _shown(self, table: Floats) -> Floats:
+        shown = table[..., self._places]
+        for place, (_, differences) in enumerate(self._wanted):
+            if differences:
+                shown[..., place] = undifferenced(shown[..., place], differences)
+        return shown
 
     def _advance(self, history: Floats, inputs: Floats, first: int = 0) -> Floats:
         """From step `first` on."""
@@ -217,20 +267,26 @@ class _Course:
     def _follow(self, states: Floats, inputs: Floats) -> Floats:
         cells, means = np.split(states, [self._depth * self._size], axis=1)
         inputs = inputs + np.zeros((1, len(states), 1))
+        if means.size:
+            means = with_identities(wiring_of(self._fit), self._fit.system, means)
         for step, process in enumerate(self._processes if means.size else ()):
-            shifts = means @ self._unit_means @ (np.eye(self._size) - process.system.paths.sum(axis=0)).T
-            shifts[:, process.sources] = 0.0
+            shifts = means @ (np.eye(self._size) - process.system.paths.sum(axis=0)).T
+            shifts[:, places(self._fit.written, self._fit.written.sources)] = 0.0
             inputs[step : None if process is self._processes[-1] else step + 1] += shifts
-        return self._advance(cells.reshape(len(states), self._depth, self._size).swapaxes(0, 1)[::-1], inputs)
+        history = cells.reshape(len(states), self._depth, self._size).swapaxes(0, 1)[::-1]
+        return self._shown(self._advance(history, inputs))
 
     def moments(self, state: FinalState, sources: Floats, levels: Floats) -> Floats:
         steps, size = len(sources), self._size
-        inputs, variances = np.empty((steps, sources.shape[1], size)), np.zeros((steps, sources.shape[1], size))
+        inputs, variances = (
+            np.empty((steps, sources.shape[1], size)),
+            np.zeros((steps, sources.shape[1], len(self._wanted))),
+        )
         for step, process in enumerate(self._processes):
             inputs[step:] = process.inputs(sources[step:], levels)
             impulses = np.zeros((steps - step, size, size))
             impulses[0] = np.eye(size)
-            responses = self._advance(np.zeros((self._depth, size, size)), impulses, step)
+            responses = self._shown(self._advance(np.zeros((self._depth, size, size)), impulses, step))
             squares = ((process.noise @ responses) * responses).sum(axis=1)[:, None]
             variances[step:] += squares.cumsum(axis=0) if process is self._processes[-1] else squares
         mean = self._follow(np.nan_to_num(state.mean), inputs)
@@ -257,10 +313,7 @@ def _warn_of_gaps(fit: Fit, units: Integers) -> None:
     )
 
 
-def _is_undetermined(fit: Fit, units: Integers, sources: Floats, moments: Floats, columns: Integers) -> Flags:
+def _is_undetermined(moments: Floats, elsewhere: Floats | None) -> Flags:
     """Parameters that the sample could not tell apart may still matter for other values of the sources."""
-    other = elsewhere_on_ridge(fit)
-    changes = (
-        np.abs(_moments(other, units, sources)[..., columns] - moments) if other else np.full(moments.shape, np.inf)
-    )
+    changes = np.full(moments.shape, np.inf) if elsewhere is None else np.abs(elsewhere - moments)
     return np.asarray((changes > 1e-4 * moments[1] + 1e-12 * np.abs(moments[0])).any(axis=0))

@@ -28,7 +28,7 @@ from ..options import normal_multiple, require_choice, require_jobs, require_who
 from ..system import Floats
 from .bootstrap import bootstrap
 from .quantities import CELLS, Quantity, Ratio
-from .regimes import Key, Where, in_words, regimes, stacked
+from .regimes import Key, Where, closed, in_words, regimes, stacked
 
 _FAR = 1e300
 
@@ -53,6 +53,8 @@ class Intervals:
 
     def __post_init__(self) -> None:
         require_choice("intervals", self.intervals, ("delta", "fieller", "bootstrap", None))
+        if isinstance(self.level, int) and self.level in (1, 2):
+            raise OptionError(f"level={self.level} is no coverage, such as 0.95. For level 2, pass between=True.")
         normal_multiple(self.level)
         require_whole_number("draws", self.draws, 2)
         if self.seed is not None:
@@ -223,4 +225,4 @@ def estimated_in_each(
     fit: Fit, where: Where, method: Intervals, compute: Callable[[Fit], Found], kinds: Collection[str] = ("path",)
 ) -> Found:
     views = views_for(fit, where, method, kinds)
-    return described(joined({key: compute(view) for key, view in views.items()}), fit, where)
+    return described(joined({key: compute(closed(view)) for key, view in views.items()}), fit, where)

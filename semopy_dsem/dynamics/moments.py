@@ -10,6 +10,7 @@ import numpy as np
 from ..estimation import Fit
 from ..syntax import Specification
 from ..system import Flags, Floats, Integers, Layout, System, reduced_form
+from .terms import with_term_identities
 from .wiring import places
 
 
@@ -23,7 +24,8 @@ def observed_cells(fit: Fit) -> Floats:
 
 def given_sources(fit: Fit) -> Specification:
     """The table in which the sources are given, whether or not they have equations."""
-    return replace(fit.table, sources=tuple(name for name in fit.written.sources if name in fit.table.position))
+    table = replace(fit.table, sources=tuple(name for name in fit.written.sources if name in fit.table.position))
+    return table if fit.has_unit_means else with_term_identities(table)
 
 
 def lasting_wave(fit: Fit) -> int:

@@ -18,6 +18,7 @@ from ..options import BY_WAVE, GROUP_EQUAL, STARTS, as_choices, require_choice, 
 from ..phrases import listed
 from ..syntax import Design, Row, Specification, explicit_model, names_in, reread
 from ..system import Floats, Layout, VectorFunction, reduced_form
+from .terms import with_term_identities
 from .wiring import Wiring
 
 Between: TypeAlias = float | Mapping[str, float] | pd.DataFrame | None
@@ -59,6 +60,7 @@ def population(
         if not labels:
             raise OptionError("group_equal= holds parameters equal between groups. Pass groups= with it.")
         specification = reread(specification, groups=labels, group_equal=group_equal)
+    specification = _with_seasons(specification)
     names_unit_means = any("[between]" in str(name) for name in given)
     if units is None and (between is not None or names_unit_means or specification.between):
         raise OptionError("Unit means and random effects differ between units. Pass units= with them.")
@@ -68,6 +70,7 @@ def population(
         design = Design(units is not None, int(steps), initial=start, by_wave=by_wave, feedback=False)
         table = _without_source_equations(explicit_model(specification, design), specification)
     covariance = _between_covariance(specification, between)
+    table = with_term_identities(table)
     if specification.has_level_blocks and len(covariance):
         given, covariance = _as_rows(table, covariance) | given, pd.DataFrame()
     theta = _Values(table, specification, given).theta()
@@ -89,6 +92,18 @@ def group_labels(groups: Groups, specification: Specification) -> tuple[str, ...
             "sizes by label."
         )
     return labels
+
+
+def _with_seasons(specification: Specification) -> Specification:
+    """With a dummy for each season. Only data can say which categories C() and a calendar have."""
+    open_terms = [term for term in specification.terms if term.function in ("C", "season") and term.category is None]
+    if unknown := [term.text for term in open_terms if term.steps is None]:
+        raise ModelError(
+            f"A text alone does not say which categories {listed(unknown)} has. Write season(4) or the like, or a "
+            "source for each dummy, or simulate from a result."
+        )
+    seasons = {term.name: tuple(str(number + 1) for number in range(term.steps or 0)) for term in open_terms}
+    return reread(specification, categories=seasons) if seasons else specification
 
 
 def _without_source_equations(table: Specification, written: Specification) -> Specification:

@@ -15,8 +15,9 @@ from ..estimation import Fit
 from ..options import require_flag, require_whole_number
 from ..phrases import listed
 from ..syntax import Row
-from ..system import Floats
+from ..system import Floats, Layout
 from .moments import unit_groups
+from .terms import with_term_identities
 
 Key: TypeAlias = tuple[tuple[str, Hashable], ...]  # such as (("group", "f"), ("wave", 3))
 
@@ -73,6 +74,16 @@ def _for_unit(fit: Fit, place: int) -> Fit:
     errors = np.sqrt(variances[place])
     covariance[np.ix_(at, at)] = np.outer(errors, errors) * (effects[:, None] == effects)
     return replace(fit, theta=theta, covariance=covariance)
+
+
+def closed(fit: Fit) -> Fit:
+    """The fit with the identities among its terms as equations, for going forwards in time."""
+    specification = with_term_identities(fit.specification)
+    if specification is fit.specification:
+        return fit
+    view = replace(fit)
+    vars(view).update(specification=specification, layout=Layout(specification))  # in place of the cached ones
+    return view
 
 
 def regimes(fit: Fit, where: Where, kinds: Collection[str] = ("path",)) -> dict[Key, Fit]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,7 @@ from .process import Past, alike_in_length
 from .regimes import Where, regimes
 from .sampler import Sampler, with_identities
 from .simulation import Sample, draw_study, random_generator, study_frame
+from .terms import with_raw_columns
 from .units import level_two_parts
 from .unobserved import is_left_open_by_data, require_determined
 from .wiring import places, wiring_of
@@ -216,14 +218,15 @@ def simulate_fit(
         groups = {label: sizes[label] for label in fit.table.groups}
     elif groups is not None:
         raise OptionError(f"groups= takes a dict with a size for each of the fit's groups: {list(fit.table.groups)}.")
-    truth = _population(fit, steps, has_given_sources=sources is not None)
+    truth = _population(fit, steps, has_given_sources=sources is not None or bool(fit.table.terms))
     known = (*truth.table.sources, *(truth.table.between.sources if truth.table.between else ()))
-    filled, begins = (
-        _filled_cells(fit)[0],
-        np.flatnonzero(fit.rows & ((fit.series.row_place == 0) | ~np.roll(fit.rows, 1))),
+    begins = np.flatnonzero(fit.rows & ((fit.series.row_place == 0) | ~np.roll(fit.rows, 1)))
+    sample = Sample(
+        _source_covariances(fit, truth.table.sources),
+        partial(_draw_units, fit, list(dict.fromkeys(known))),
+        partial(_draw_columns, fit),
+        _filled_cells(fit)[0][begins].mean(axis=0),
     )
-    origin = filled[begins].mean(axis=0)
-    draw_units = partial(_draw_units, fit, list(dict.fromkeys(known)))
     return draw_study(
         truth,
         steps,
@@ -236,7 +239,7 @@ def simulate_fit(
         dropout=dropout,
         groups=groups,
         group=column,
-        sample=Sample(_source_covariances(fit, truth.table.sources), draw_units, origin),
+        sample=sample,
     )
 
 
@@ -246,6 +249,10 @@ def _replica(fit: Fit, random: np.random.Generator, latent: bool, column: Hashab
     frame = study_frame(replicas.sampler, cells[0], effects[0], series.row_unit, series.grid_index.copy(), latent)
     for name in set(frame.columns).intersection(series.columns).difference(fit.table.variables):
         frame[name] += 0 * series.values[:, series.columns.index(name)]  # the gaps of person-level columns
+    if series.recipe:
+        outcomes = {column for name in replicas.sampler.table.modelled for column in fit.written.columns_of(name)}
+        known = {name: values for name, values in _raw_columns(fit).items() if name not in outcomes}
+        frame = with_raw_columns(fit.table, frame, known, series.row_segment, series.row_place, series.recipe.inputs)
     if fit.table.groups:
         frame.insert(0, column, np.array(fit.table.groups, dtype=object)[row_groups(fit)])
     return frame
@@ -268,6 +275,29 @@ def _population(fit: Fit, steps: int, has_given_sources: bool) -> Population:
     own = {name for row in fit.written.rows if row.kind != "intercept" for name in names_in(row.value)}
     values = longer.named(longer.theta) | {name: value for name, value in fit.named(fit.theta).items() if name in own}
     return Population(table, np.array(list(values.values())), pd.DataFrame(), start)
+
+
+def _raw_columns(fit: Fit) -> dict[str, Any]:
+    """On the grid. Those that C() reads are categorical."""
+    recipe, columns = fit.series.recipe, {}
+    for name, values in recipe.inputs.items() if recipe else ():
+        if recipe and name in recipe.categories:
+            codes = np.nan_to_num(values, nan=-1).astype(np.intp)
+            columns[name[len("C(") : -1]] = pd.Categorical.from_codes(codes, pd.Index(recipe.categories[name]))
+        else:
+            columns.setdefault(name, values)
+    return columns
+
+
+def _draw_columns(fit: Fit, random: np.random.Generator, units: int, length: int) -> dict[str, Any]:
+    """For each new unit, the complete rows of a real one, repeated as far as needed."""
+    real = pd.DataFrame(_raw_columns(fit), pd.RangeIndex(len(fit.rows))).dropna()
+    if not len(real.index):
+        raise OptionError("No row of the data has every column that the terms need. Pass sources=.")
+    _, firsts, counts = np.unique(fit.series.row_unit[real.index], return_index=True, return_counts=True)
+    picked = random.integers(len(firsts), size=(units, 1))
+    rows = (firsts[picked] + np.arange(length) % counts[picked]).ravel()
+    return {str(name): values.array[rows] for name, values in real.items()}
 
 
 def _draw_units(fit: Fit, names: list[str], random: np.random.Generator, groups: Integers) -> pd.DataFrame:

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..data import Header, numeric_columns
+from ..data import Header, numeric_columns, shown
 from ..errors import DataError, LimitError, OptionError
 from ..options import require_flag, require_whole_number
+from ..phrases import listed
 from ..syntax import Specification, random_intercept
 from ..system import Flags, Floats, Integers
 from .population import Between, Groups, Population, population
 from .process import Past, drawable_root
 from .quantities import CELLS
 from .sampler import Sampler, with_identities
+from .terms import chain_of, own_columns, raw_values, source_terms, with_raw_columns
 from .wiring import places
 
 
@@ -32,6 +34,7 @@ class Sample(NamedTuple):
 
     source_covariances: Mapping[int, Floats]  # within units, by group
     draw_units: Callable[[np.random.Generator, Integers], pd.DataFrame]  # the means of the sources, for these groups
+    draw_columns: Callable[[np.random.Generator, int, int], dict[str, Any]]  # raw, for units of this many rows
     origin: Floats  # where variables with unstable dynamics start
 
 
@@ -106,18 +109,24 @@ def draw_study(
     if dropout and units is None:
         raise OptionError("dropout= is the share of units that leave at each wave. Pass units= with it.")
     sampler = Sampler(table, truth.theta, sample.source_covariances if sample else None)
-    membership, given = shape.groups(groups), _given_sources(sampler, sources, shape)
+    membership, index, raw = shape.groups(groups), shape.index(sources), {}
+    if any(name not in table.columns for name in _source_names(sampler)):
+        raw = _raw_sources(sampler, sources, shape, membership, sample, random)
+        sources = source_terms(table, _source_names(sampler), pd.DataFrame(raw, index))
+    given = _given_sources(sampler, sources, shape)
     with np.errstate(all="ignore"):
         cells, effects = _draw(sampler, truth, sample, shape, membership, given, random)
     if not np.isfinite(cells).all():
         raise LimitError("The dynamics are explosive, and outgrow the largest number. Ask for fewer steps.")
 
-    index = shape.index(sources)
     frame = study_frame(sampler, cells.swapaxes(0, 1).reshape(len(index), -1), effects, shape.row_units, index, latent)
+    if table.terms:
+        frame = with_raw_columns(table, frame, raw, *np.divmod(np.arange(len(index)), shape.steps))
     if missing_rate or dropout:
-        varies = (np.ptp(cells.reshape(shape.steps, shape.units, shape.days, -1), axis=(0, 2)) > 0).any(axis=0)
-        prompted = [name for name in table.observed if varies[table.position[name]] or len(index) == shape.units]
-        frame.loc[shape.missed(random, missing_rate, dropout), prompted] = np.nan
+        by_unit = frame.to_numpy().reshape(shape.units, -1, frame.shape[1])
+        is_prompted = (by_unit != by_unit[:, :1]).any(axis=(0, 1)) | (len(index) == shape.units)
+        is_prompted &= frame.columns.isin(table.columns)
+        frame.loc[shape.missed(random, missing_rate, dropout), is_prompted] = np.nan
     if table.groups:
         if not isinstance(group, Hashable) or group in frame.columns:
             raise OptionError(f"group={group!r} cannot name the column of the groups. Choose another name.")
@@ -240,14 +249,15 @@ def _draw(
     return cells, effects
 
 
-def _given_sources(sampler: Sampler, sources: object, shape: _Shape) -> dict[str, Floats]:
-    """(steps, series) for each source that has a column, taken by position."""
-    if sources is None:
-        return {}
-    table = sampler.table
-    personal = [name for name in sampler.between.variables if name not in table.position]
-    caused = {row.left for row in table.paths if not row.is_implicit}.union(sampler.between.latent)
-    offered = [*table.sources, *(name for name in personal if name not in caused)]
+def _source_names(sampler: Sampler) -> list[str]:
+    """The observed variables without a cause in the text, of either level."""
+    table, between = sampler.table, sampler.between
+    caused = {row.left for row in table.paths if not row.is_implicit}.union(between.latent, table.variables)
+    return [*table.sources, *(name for name in between.variables if name not in caused)]
+
+
+def _given_columns(sources: object, offered: Sequence[str], personal: Collection[str], shape: _Shape) -> pd.DataFrame:
+    """With a row for each row of the study, taken by position."""
     if not offered:
         raise OptionError("sources= gives the values of variables without a cause, and this model has none.")
     if not isinstance(sources, pd.DataFrame | pd.Series | Mapping):
@@ -258,17 +268,63 @@ def _given_sources(sampler: Sampler, sources: object, shape: _Shape) -> dict[str
     except (ValueError, TypeError) as error:
         raise DataError(f"sources= does not form a table ({error}).") from None
     # A column that is no source may be a misspelt one, so only a frame without any may leave sources out.
-    names = list(frame.columns) if len(frame.columns) and frame.columns.isin(offered).all() else offered
-    values, rows = numeric_columns(frame, Header(list(frame.columns)), names), shape.steps * shape.series
-    if len(gaps := np.argwhere(np.isnan(values))):
-        raise DataError(f"sources= has no value of '{names[gaps[0, 1]]}' in row {gaps[0, 0] + 1}. Fill it in.")
-    if len(values) == shape.units and set(names).issubset(personal):
-        values = values[shape.row_units]
-    if len(values) not in (shape.steps, shape.steps * shape.days, rows):
+    absent = [name for name in offered if name not in frame]
+    if absent and not (len(frame.columns) and frame.columns.isin(offered).all()):
+        raise DataError(f"sources= has no column {listed(map(shown, absent))}.")
+    frame, rows = frame.loc[:, frame.columns.isin(offered)], shape.steps * shape.series
+    if len(gaps := np.argwhere(frame.isna().to_numpy())):
+        raise DataError(f"sources= has no value of '{frame.columns[gaps[0, 1]]}' in row {gaps[0, 0] + 1}. Fill it in.")
+    if len(frame) == shape.units and frame.columns.isin(personal).all():
+        return frame.iloc[shape.row_units]
+    if len(frame) not in (shape.steps, shape.steps * shape.days, rows):
         each = f", or {rows} with one unit or day after another" if shape.series > 1 else ""
-        raise DataError(f"sources= has {len(values)} rows. Give {shape.steps}{each}.")
-    columns = np.resize(values, (shape.series, shape.steps, len(names))).T
-    for name, column in zip(names, columns, strict=True):
-        if name in personal and np.ptp(column.T.reshape(shape.units, -1), axis=1).any():
+        raise DataError(f"sources= has {len(frame)} rows. Give {shape.steps}{each}.")
+    return frame.iloc[np.arange(rows) % len(frame)]
+
+
+def _given_sources(sampler: Sampler, sources: object, shape: _Shape) -> dict[str, Floats]:
+    """(steps, series) for each source that has a column."""
+    if sources is None:
+        return {}
+    offered = _source_names(sampler)
+    personal = offered[len(sampler.table.sources) :]
+    frame = _given_columns(sources, offered, personal, shape)
+    names = [name for name in offered if name in frame]
+    values = numeric_columns(frame, Header(list(frame.columns)), names)
+    for name, column in zip(names, values.T, strict=True):
+        if name in personal and np.ptp(column.reshape(shape.units, -1), axis=1).any():
             raise DataError(f"'{name}' is a level 2 variable, so sources= must hold it constant within each unit.")
-    return dict(zip(names, columns, strict=True))
+    return dict(zip(names, values.reshape(shape.series, shape.steps, -1).T, strict=True))
+
+
+def _raw_sources(
+    sampler: Sampler,
+    sources: object,
+    shape: _Shape,
+    groups: Integers,
+    sample: Sample | None,
+    random: np.random.Generator,
+) -> dict[str, Any]:
+    """The columns from which the sources are computed: as given, as in real units, or else of white noise."""
+    table, rows = sampler.table, shape.steps * shape.series
+    columns = list(dict.fromkeys(column for name in _source_names(sampler) for column in table.columns_of(name)))
+    varying = {column for name in table.sources for column in table.columns_of(name)}
+    if sample:
+        raw = sample.draw_columns(random, shape.units, rows // shape.units)
+    else:
+        raw = {
+            name: random.standard_normal(rows)
+            if name in varying
+            else random.standard_normal(shape.units)[shape.row_units]
+            for name in columns
+        }
+        noise = dict(zip(table.sources, np.add(*sampler.white_noise(random, groups)).T.reshape(-1, rows), strict=True))
+        logged = {term.arguments[0] for term in table.terms if term.function == "log"}
+        raw |= {name: np.exp(raw[name]) for name in logged.intersection(columns)}
+        for column, name in own_columns(table, table.sources).items():
+            raw[column] = raw_values(chain_of(table, name), noise[name], *np.divmod(np.arange(rows), shape.steps))
+        raw |= {name: values for name, values in noise.items() if name in columns}
+    if sources is not None:
+        given = _given_columns(sources, columns, set(columns) - varying, shape)
+        raw |= {str(name): values.array for name, values in given.items()}
+    return {name: raw[name] for name in columns}

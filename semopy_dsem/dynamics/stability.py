@@ -10,12 +10,12 @@ from ..estimation import Fit
 from ..system import STABLE_BELOW, Flags, Floats, Integers, System, roots
 from .part import Part
 from .quantities import Quantity
-from .regimes import Where, in_each
+from .regimes import Where, closed, in_each
 from .wiring import wiring_of
 
 
 def root_table(fit: Fit, where: Where) -> pd.DataFrame:
-    return pd.DataFrame(in_each(fit, where, _roots))
+    return pd.DataFrame(in_each(fit, where, lambda view: _roots(closed(view))))
 
 
 def _roots(fit: Fit) -> pd.DataFrame:

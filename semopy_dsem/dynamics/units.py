@@ -19,7 +19,7 @@ from .moments import (
     unit_groups,
     with_source_moments,
 )
-from .regimes import Where, in_each, regimes
+from .regimes import Where, closed, in_each, regimes
 from .sampler import Sampler, with_identities
 from .unobserved import Smoothed, is_left_open_by_data, require_determined
 from .wiring import places, wiring_of
@@ -55,7 +55,7 @@ def means(fit: Fit, group: Hashable, wave: int | None) -> pd.Series[float]:
             moments = view.level_moments(*view.seen_in[1:])
             values = pd.Series(moments.mean, moments.variables)
         else:
-            system, wiring = with_source_moments(view), wiring_of(view)
+            system, wiring = with_source_moments(closed(view)), wiring_of(closed(view))
             is_unstable = np.zeros(len(specification.variables), dtype=np.bool_)
             for members in wiring.feedback_groups:
                 is_unstable[members] = not is_stable(system, members)
