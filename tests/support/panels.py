@@ -1,0 +1,55 @@
+"""Simulated panels and diaries whose truth breaks the convenient assumptions, drawn without the package."""
+
+import numpy as np
+import pandas as pd
+
+KEYS = {"unit": "id", "time": "t"}
+TEXT = "y ~ L1(y) + x + arm"
+TRUTH = {"y ~ L1(y)": 0.4, "y ~ x": 0.3, "y ~ arm": 0.3}
+BROKEN_ASSUMPTIONS = ("slopes differ", "x responds to y", "x is a treatment", "intake is shifted", "arm acts from intake")
+_BURN_IN = 30
+
+
+def long(**columns):
+    """From arrays (units, waves)."""
+    units, waves = next(iter(columns.values())).shape
+    keys = {"id": np.repeat(np.arange(units), waves), "t": np.tile(np.arange(waves), units)}
+    return pd.DataFrame(keys | {name: values.ravel() for name, values in columns.items()})
+
+
+def broken_panel(kind, units, waves, random, *, ragged=True):
+    """Data for TEXT. If ragged, a quarter of the units leave in the second half, and 5% of the cells are missing."""
+    mean, arm = random.normal(size=units), np.arange(units) % 2
+    slope = 0.3 + (0.25 * random.normal(size=units) if kind == "slopes differ" else 0.0)
+    treated = _BURN_IN + random.integers(1, waves + 2, units) - mean.round()
+    x, y = np.zeros((2, units, _BURN_IN + waves))
+    for t in range(1, _BURN_IN + waves):
+        x[:, t] = random.normal(size=units)
+        if kind == "x responds to y":
+            x[:, t] += 0.4 * x[:, t - 1] + 0.3 * y[:, t - 1] + 0.4 * mean
+        elif kind == "x is a treatment":
+            x[:, t] = 2.0 * (t >= treated)
+        y[:, t] = 0.4 * y[:, t - 1] + slope * x[:, t] + random.normal(size=units)
+        if kind != "arm acts from intake" or t > _BURN_IN:
+            y[:, t] += 0.3 * arm
+        if kind == "intake is shifted" and t == _BURN_IN:
+            y[:, t] += 2 + 0.5 * mean
+    frame = long(x=x[:, _BURN_IN:], y=y[:, _BURN_IN:] + mean[:, None], arm=arm[:, None] * np.ones(waves))
+    if not ragged:
+        return frame
+    frame[["x", "y"]] = frame[["x", "y"]].mask(random.random((len(frame), 2)) < 0.05)
+    stay = np.where(random.random(units) < 0.25, random.integers(waves // 2, waves, units), waves)
+    return frame[frame.t < stay[frame.id]]
+
+
+def diary(people, days, random, *, prompts=6, variables=6, missed=0.28, slope_sd=0.05):
+    """A VAR whose slopes and means differ between people, and whose missed prompts are absent rows."""
+    slopes = 0.25 * np.eye(variables) + 0.05 + slope_sd * random.normal(size=(people, variables, variables))
+    mixing = np.linalg.cholesky(0.7 * np.eye(variables) + 0.3)
+    values = random.normal(size=(people, days, prompts, variables)) @ mixing.T
+    for t in range(1, prompts):
+        values[:, :, t] += values[:, :, t - 1] @ slopes.transpose(0, 2, 1)
+    values += 3 + (random.normal(size=(people, variables)) @ mixing.T)[:, None, None]
+    keys = pd.MultiIndex.from_product([range(people), range(days), range(prompts)], names=["id", "day", "t"])
+    frame = pd.DataFrame(values.reshape(-1, variables), keys, [f"v{i}" for i in range(variables)]).reset_index()
+    return frame[random.random(len(frame)) >= missed]
