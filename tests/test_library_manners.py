@@ -103,7 +103,7 @@ def test_threads_give_the_same_results_and_nothing_is_printed(capfd):
 
 LAYERS = (
     "errors limits phrases options parallel files syntax system graph identifiability mason data estimation dynamics "
-    "diagnostics planning display interop pictured report mason_report result model cli __init__ __main__"
+    "diagnostics display interop pictured report mason_report result model planning cli __init__ __main__"
 ).split()
 
 

@@ -3,11 +3,12 @@
 from ..options import FitOptions
 from ..system import Flags
 from .fit import FinalState, Fit, Innovations, LevelMoments, is_determined
-from .fitting import fit_at, fit_frame, fit_series
+from .fitting import design_of, fit_at, fit_frame, fit_series
 from .likelihood.fiml import FimlPoint as IndependentPoint
 from .likelihood.kalman_filter import DIFFUSE_VARIANCE, predictions
 from .likelihood.state_space import StateSpacePoint as SerialPoint
 from .linear_algebra import LOG_TWO_PI, diagonal_scale, triangular_root
+from .multilevel import Study
 from .prepare.sample import observed_values, spans
 from .prepare.scaling import loose_intercepts
 from .prepare.sources import OWN, covarying_sources, moment_rows, pairwise_products, unit_means
@@ -35,8 +36,10 @@ __all__ = [
     "Problem",
     "SerialPoint",
     "Smoother",
+    "Study",
     "covarying_sources",
     "depths",
+    "design_of",
     "diagonal_scale",
     "estimate_columns",
     "estimates_and_errors",

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from ..identifiability import Verdicts
 from ..options import FitOptions, normal_multiple, require_choice
 from ..syntax import Row, Specification
 from ..system import Flags, Floats, Integers, Layout, System
+
+if TYPE_CHECKING:
+    from .multilevel import Study
 
 # A quantity that moves by more than this share of its scale along a flat direction is not determined.
 _MOVES = 1e-4
@@ -162,7 +165,19 @@ class Fit(ABC):
     @property
     def written(self) -> Specification:
         """The model as its text gives it, with all its levels and groups, and its own parameters only."""
-        return self.verdicts.specification
+        return self.verdicts.written
+
+    @cached_property
+    def study(self) -> Study:
+        """The rows of the series by unit and wave."""
+        from .multilevel import PanelData
+
+        return PanelData(self.written, self.series, self._same_start).study
+
+    @cached_property
+    def with_source_means(self) -> Fit:
+        """A fit in which every source that varies within units has a unit mean: this one, unless the panel is short."""
+        return self
 
     @cached_property
     def specification(self) -> Specification:

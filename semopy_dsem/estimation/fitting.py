@@ -11,7 +11,7 @@ import pandas as pd
 from ..data import Series, series_for
 from ..identifiability import Verdicts
 from ..options import FitOptions
-from ..syntax import Design, is_multilevel
+from ..syntax import Design, Specification, is_multilevel
 from ..system import Flags, Floats
 from .fit import Fit
 from .linear_algebra import guarded
@@ -23,7 +23,7 @@ __all__ = ["series_for"]
 
 
 def fit_frame(verdicts: Verdicts, frame: pd.DataFrame, options: FitOptions) -> Fit:
-    return fit_series(verdicts, series_for(verdicts.specification, frame, options), options)
+    return fit_series(verdicts, series_for(verdicts.written, frame, options), options)
 
 
 def fit_series(
@@ -50,11 +50,9 @@ def maximum_likelihood(
 ) -> Fit:
     """`start` has values of some or all parameters. `rows`, if given, are the only grid rows that may contribute."""
     with guarded():
-        if not _is_multilevel(verdicts, series, options):
+        if not is_multilevel(verdicts.written, _keyword_design(series, options)):
             return fit_single_level(verdicts, series, options, start, rows)
-        return fit_panel(
-            verdicts, PanelProblem(PanelData(verdicts.specification, series, options, rows)), options, start
-        )
+        return fit_panel(verdicts, PanelProblem(PanelData(verdicts.written, series, options, rows)), options, start)
 
 
 def fit_at(
@@ -66,30 +64,33 @@ def fit_at(
     the study, if the series only stands in for its data.
     """
     with guarded():
-        if not _is_multilevel(verdicts, series, options):
+        if not is_multilevel(verdicts.written, _keyword_design(series, options)):
             return single_level_at(verdicts, series, options, values)
-        return panel_at(
-            verdicts, PanelProblem(PanelData(verdicts.specification, series, options), design), options, values
-        )
+        return panel_at(verdicts, PanelProblem(PanelData(verdicts.written, series, options), design), options, values)
 
 
-def _is_multilevel(verdicts: Verdicts, series: Series, options: FitOptions) -> bool:
+def design_of(specification: Specification, series: Series, options: FitOptions) -> Design:
+    """What the check needs to know of these data: their waves, units and kinds of source."""
+    design = _keyword_design(series, options)
+    return PanelData(specification, series, options).study.design if is_multilevel(specification, design) else design
+
+
+def _keyword_design(series: Series, options: FitOptions) -> Design:
     is_panel = series.units is not None and len(series.units) > 1
-    design = Design(is_panel, intercepts=options.intercepts, initial=options.initial, by_wave=tuple(options.by_wave))
-    return is_multilevel(verdicts.specification, design)
+    return Design(is_panel, intercepts=options.intercepts, initial=options.initial, by_wave=tuple(options.by_wave))
 
 
 def _with_twins(fit: Fit) -> Fit:
-    """The check knows twins in the written parameters, so they are sought only if the table has all of those."""
+    """The check knows twins in its own parameters, so they are sought only if the table has all of those."""
     if fit.verdicts.status == "global":
         return fit
-    place = {parameter.name: i for i, parameter in enumerate(fit.table.parameters)}
-    if not all(parameter.name in place for parameter in fit.written.parameters):
+    place, checked = {parameter.name: i for i, parameter in enumerate(fit.table.parameters)}, fit.verdicts.specification
+    if not all(parameter.name in place for parameter in checked.parameters):
         return fit
-    from ..identifiability.equivalents import equivalent_solutions
+    from ..identifiability.designs.twins import equivalent_solutions
 
-    written = [place[parameter.name] for parameter in fit.written.parameters]
-    solutions, warnings = equivalent_solutions(fit.verdicts, fit.theta[written])
+    at = [place[parameter.name] for parameter in checked.parameters]
+    solutions, warnings = equivalent_solutions(fit.verdicts, fit.theta[at])
     twins = np.tile(fit.theta, (len(solutions), 1))
-    twins[:, written] = np.reshape(solutions, (len(solutions), len(written)))
+    twins[:, at] = np.reshape(solutions, (len(solutions), len(at)))
     return replace(fit, equivalents=tuple(twins), warnings=(*fit.warnings, *warnings))

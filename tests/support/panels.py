@@ -6,7 +6,13 @@ import pandas as pd
 KEYS = {"unit": "id", "time": "t"}
 TEXT = "y ~ L1(y) + x + arm"
 TRUTH = {"y ~ L1(y)": 0.4, "y ~ x": 0.3, "y ~ arm": 0.3}
-BROKEN_ASSUMPTIONS = ("slopes differ", "x responds to y", "x is a treatment", "intake is shifted", "arm acts from intake")
+BROKEN_ASSUMPTIONS = (
+    "slopes differ",
+    "x responds to y",
+    "x is a treatment",
+    "intake is shifted",
+    "arm acts from intake",
+)
 _BURN_IN = 30
 
 

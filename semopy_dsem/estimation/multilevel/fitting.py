@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -24,25 +25,29 @@ from .problem import PanelProblem
 from .starting_values import PanelStarts
 
 _LISTED = 12
+_PLAIN_STARTS = 3
 
 
 def fit_panel(
     verdicts: Verdicts, problem: PanelProblem, options: FitOptions, start: Mapping[str, float] | None = None
 ) -> PanelFit:
     kind, notes = _kind_of_errors(problem, options)
-    likelihood: Likelihood
+    likelihood: Likelihood | None
     if problem.random_rows:
         from ..random_effects import maximise_marginal_likelihood
 
-        likelihood, optimum, own_notes = maximise_marginal_likelihood(problem, PanelStarts(problem).given(start or {}))
+        likelihood, optimum, own_notes = maximise_marginal_likelihood(problem, start)
         notes += own_notes
     else:
         likelihood, (optimum, is_surpassed) = problem.likelihood, _search(problem, start)
         notes += [SURPASSED] if is_surpassed else []
-    if optimum is None or not optimum.is_maximum:
+    if likelihood is None or optimum is None or not optimum.is_maximum:
         raise _failure(problem, optimum)
     fit = _assemble(verdicts, problem, options, likelihood, optimum, kind)
-    warnings = [*boundary_warnings(problem.panel.table, problem.constraints, optimum), *_concerns(fit), *notes]
+    # The notes speak of random effects without variance.
+    effects, working = {row.random for row in problem.random_rows}, problem.panel.table
+    working = replace(working, rows=tuple(row for row in working.rows if not (row.is_variance and row.left in effects)))
+    warnings = [*boundary_warnings(working, problem.constraints, optimum), *_concerns(fit), *notes]
     if unforeseen := [name for name in fit.unidentified if name not in (*verdicts.unidentifiable, *verdicts.derived)]:
         cause = _undetermined(problem, unforeseen)
         if not options.allow_unidentified:
@@ -53,23 +58,18 @@ def fit_panel(
 
 def panel_at(verdicts: Verdicts, problem: PanelProblem, options: FitOptions, values: Mapping[str, float]) -> PanelFit:
     """The Fit at these values, with the other parameters at their maximum."""
-    likelihood: Likelihood
-    point: Any
     if problem.random_rows:
-        from ..random_effects import marginal_likelihood_at
-
-        point = marginal_likelihood_at(problem, PanelStarts(problem).given(values))
-        likelihood = point.likelihood
+        point = point_at(problem, PanelStarts(problem).given(values))
     else:
         rest = problem.holding(values)
         optimum = _search(rest, values)[0] if len(rest.free) else None
         if len(rest.free) and (optimum is None or not optimum.is_maximum):
             raise _failure(rest, optimum)
         theta = rest.theta(np.zeros(0) if optimum is None else optimum.point.internal)
-        likelihood, point = problem.likelihood, point_at(problem, problem.internal(theta))
+        point = point_at(problem, problem.internal(theta))
     at_floor = np.flatnonzero(problem.constraints.slack(point.internal) <= 0)
     there = OptimizeResult(point, True, at_floor, point.expected_information(), regularised(point.metric()))
-    return _assemble(verdicts, problem, options, likelihood, there, "observed")
+    return _assemble(verdicts, problem, options, point.likelihood, there, "observed")
 
 
 def _search(problem: PanelProblem, start: Mapping[str, float] | None) -> tuple[OptimizeResult | None, bool]:
@@ -81,7 +81,9 @@ def _search(problem: PanelProblem, start: Mapping[str, float] | None) -> tuple[O
         if optimum := maximise_from(likelihood, constraints, warm):
             return optimum, False
     starts = PanelStarts(problem)
-    return multistart(likelihood, constraints, starts, starts.hints)
+    hints = starts.hints
+    is_rugged = hints.has_latents or hints.has_endogenous_causes or hints.is_nonlinear
+    return multistart(likelihood, constraints, starts if is_rugged else islice(starts, _PLAIN_STARTS), hints)
 
 
 def _kind_of_errors(problem: PanelProblem, options: FitOptions) -> tuple[str, list[str]]:

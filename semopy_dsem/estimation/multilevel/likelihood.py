@@ -24,27 +24,15 @@ def sample_products(table: Floats) -> Floats:
     return np.asarray(filled.T @ filled + np.diag(is_missing.sum(axis=0)))
 
 
-class PanelLikelihood(ABC):
-    has_cheap_information: bool
-    has_analytic_information: bool
+class RegressionMetric:
+    """The information if every equation were a regression on observed columns: the optimiser's yardstick."""
 
     def __init__(self, cells: Cells) -> None:
         self.cells, self.panel = cells, cells.panel
-        self.rows = int(self.panel.is_seen.sum())
-
-    @abstractmethod
-    def _point(self, internal: Floats) -> PanelPoint: ...
-
-    def at(self, internal: Floats) -> PanelPoint | None:
-        try:
-            point = self._point(internal)
-        except np.linalg.LinAlgError:
-            return None
-        return point if np.isfinite(point.value) else None
 
     @cached_property
-    def regression_information(self) -> csr_array:
-        """Between the free cells, if every equation were a regression on observed columns with unit variance."""
+    def _at_unit_variances(self) -> csr_array:
+        """Between the free cells."""
         from scipy.sparse import csr_array
 
         panel, cells, study = self.panel, self.cells, self.panel.study
@@ -64,6 +52,41 @@ class PanelLikelihood(ABC):
             others.append(places[equation, other])
             entries.append(products[one, other])
         return csr_array((np.concatenate(entries), (np.concatenate(ones), np.concatenate(others))), (cells.size,) * 2)
+
+    def __call__(self, internal: Floats, cell_values: Floats) -> Floats:
+        cells, weights = self.cells, np.zeros(len(cell_values))
+        within, between, _ = cells.split(cell_values)
+        between_variances = between.diagonal(axis1=1, axis2=2).clip(0)
+        # A disturbance may stand at level 2, and enter its equation with a fixed loading.
+        loadings = np.where(cells.split(cells.is_free).within, 0.0, within)[:, :, cells.effect_column :]
+        variances = within.diagonal(axis1=1, axis2=2).clip(0) + loadings**2 @ between_variances.mean(axis=0)
+        for own, variance in zip(cells.split(weights)[:2], (variances, between_variances), strict=True):
+            inverse_sd = (variance + _LEAST_VARIANCE) ** -0.5
+            own[:] = inverse_sd[:, :, None]
+            own[:, :, : own.shape[1]] *= inverse_sd[:, None, :]
+        slopes = cells.row_slopes(internal).copy()
+        slopes.data *= np.repeat(weights, np.diff(slopes.indptr))
+        return np.asarray((slopes.T @ (self._at_unit_variances @ slopes)).toarray())
+
+
+class PanelLikelihood(ABC):
+    has_cheap_information: bool
+    has_analytic_information: bool
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells, self.panel = cells, cells.panel
+        self.metric = RegressionMetric(cells)
+        self.rows = int(self.panel.is_seen.sum())
+
+    @abstractmethod
+    def _point(self, internal: Floats) -> PanelPoint: ...
+
+    def at(self, internal: Floats) -> PanelPoint | None:
+        try:
+            point = self._point(internal)
+        except np.linalg.LinAlgError:
+            return None
+        return point if np.isfinite(point.value) else None
 
 
 class PanelPoint(ABC):
@@ -98,16 +121,4 @@ class PanelPoint(ABC):
         return self.likelihood.cells.score(self.internal, self.cell_values, self.cell_gradient)
 
     def metric(self) -> Floats:
-        return regression_metric(self.likelihood, self.internal, self.cell_values)
-
-
-def regression_metric(likelihood: PanelLikelihood, internal: Floats, cell_values: Floats) -> Floats:
-    cells, weights = likelihood.cells, np.zeros(len(cell_values))
-    for equations, own in zip(cells.split(cell_values)[:2], cells.split(weights)[:2], strict=True):
-        size = equations.shape[1]
-        inverse_sd = (equations.diagonal(axis1=1, axis2=2).clip(0) + _LEAST_VARIANCE) ** -0.5
-        own[:] = inverse_sd[:, :, None]
-        own[:, :, :size] *= inverse_sd[:, None, :]
-    slopes = cells.row_slopes(internal).copy()
-    slopes.data *= np.repeat(weights, np.diff(slopes.indptr))
-    return np.asarray((slopes.T @ (likelihood.regression_information @ slopes)).toarray())
+        return self.likelihood.metric(self.internal, self.cell_values)

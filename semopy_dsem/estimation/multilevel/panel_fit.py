@@ -9,25 +9,30 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ...data import Series
-from ...errors import ConvergenceError, DataError, DsemError, OptionError
+from ...errors import ConvergenceError, DataError, DsemError
 from ...syntax import Parameter, Row
 from ...system import Flags, Floats, Integers, VectorFunction
 from ..fit import Counts, FinalState, Fit, LevelMoments, PredictionErrors, ScoreTests, UnitEstimates
 from ..linear_algebra import guarded
 from ..optimize import score_test
 from .decomposition import Decomposition
-from .likelihood import PanelPoint
 from .problem import PanelData, PanelProblem
 from .smoothing import PanelSmoother
+from .study import Study
 
 _SCORE_TEST_BATCH = 150
 
 
-def point_at(problem: PanelProblem, internal: Floats) -> PanelPoint:
+def point_at(problem: PanelProblem, internal: Floats) -> Any:
+    if problem.random_rows:
+        from ..random_effects import marginal_likelihood_at
+
+        return marginal_likelihood_at(problem, internal)
     point = problem.likelihood.at(internal)
     if point is None:
         raise ConvergenceError(
@@ -66,6 +71,10 @@ class PanelFit(Fit):
     random_effects: tuple[Floats, Floats] | None = None  # with random rows, each unit's posterior means and covariances
 
     @cached_property
+    def study(self) -> Study:
+        return self.problem.data.study
+
+    @cached_property
     def _smoother(self) -> PanelSmoother:
         problem = self.problem
         if self.random_effects is None:
@@ -88,7 +97,7 @@ class PanelFit(Fit):
             return self._smoother.final_state(segments)
 
     @cached_property
-    def _with_source_means(self) -> PanelFit:
+    def with_source_means(self) -> PanelFit:
         """Unrestricted sources have no unit means, so the levels are described by a fit in which they follow a VAR."""
         problem = self.problem
         if not self.modelled_sources or not any(
@@ -108,7 +117,7 @@ class PanelFit(Fit):
 
     @cached_property
     def _decomposition(self) -> Decomposition:
-        return Decomposition(self._with_source_means._smoother)
+        return Decomposition(self.with_source_means._smoother)
 
     def level_moments(self, group: str | None = None, wave: int | None = None) -> LevelMoments:
         self.regime(1, group, wave)
@@ -119,7 +128,7 @@ class PanelFit(Fit):
         if not self.has_unit_means:
             return super().unit_estimates()
         with guarded():
-            effects = self._with_source_means._smoother.unit_effects
+            effects = self.with_source_means._smoother.unit_effects
         if self.random_effects is None:
             return effects
         panel, (means, covariances) = self.problem.panel, self.random_effects
@@ -131,10 +140,7 @@ class PanelFit(Fit):
         return UnitEstimates(effects.names, mean, error)
 
     def score_tests(self, rows: Sequence[Row]) -> ScoreTests:
-        if self.random_effects is not None:
-            raise OptionError(
-                "Score tests are not offered for a model with rv(). Fit the larger model and use compare."
-            )
+
         with guarded():
             firsts = range(0, len(rows), _SCORE_TEST_BATCH)
             batches = [self._score_tests(rows[first : first + _SCORE_TEST_BATCH]) for first in firsts]
@@ -149,10 +155,8 @@ class PanelFit(Fit):
             table, rows=tuple(rows.values()), parameters=(*table.parameters, *(Parameter(row.name) for row in added))
         )
         problem = PanelProblem(self.problem.data, self.problem.design, enlarged)
-        point = problem.likelihood.at(problem.internal(np.concatenate([self.theta, held])))
-        if point is None:
-            return np.full((2, len(added)), np.nan)
-        return np.array(score_test(problem.likelihood, problem.constraints, point, np.flatnonzero(problem.free >= old)))
+        point = point_at(problem, problem.internal(np.concatenate([self.theta, held])))
+        return np.array(score_test(point.likelihood, problem.constraints, point, np.flatnonzero(problem.free >= old)))
 
     @cached_property
     def _row_values(self) -> dict[str, float]:
@@ -168,20 +172,14 @@ class PanelFit(Fit):
                 )
             problem = PanelProblem(data, self.problem.design, self.table)
             internal = problem.internal(self.theta)
-            if self.random_effects is None:
-                value, effects = point_at(problem, internal).value, None
-            else:
-                from ..random_effects import marginal_likelihood_at
-
-                point = marginal_likelihood_at(problem, internal)
-                value, effects = point.value, point.unit_effects()
-        loglik, (rows, counts) = value + problem.loglik_constant, used_rows(problem)
+            point = point_at(problem, internal)
+        loglik, (rows, counts) = point.value + problem.loglik_constant, used_rows(problem)
         return replace(
             self,
             series=series,
             problem=problem,
             internal=internal,
-            random_effects=effects,
+            random_effects=point.unit_effects() if problem.random_rows else None,
             loglik=loglik,
             joint_loglik=loglik,
             rows=rows,

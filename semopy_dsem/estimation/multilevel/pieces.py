@@ -44,13 +44,14 @@ class Cuts:
         return float(patterns * len(panel.table.parameters) * seen[-1] ** 3 + 10.0 * nodes[-1] ** 4)
 
 
-def cut(panel: Panel, *, at_complete_rows: bool = True) -> Cuts:
+def cut(panel: Panel, *, always: bool = False) -> Cuts:
+    """A short panel is left whole, for its wide form, unless it is `always` cut."""
     study, table = panel.study, panel.table
     rows, place = np.arange(len(study.place)), study.place
     is_single = bool(panel.effects) and len(study.first_rows) == study.units
     is_short = table.last_wave > table.start_waves or (place.max() + 1) * len(panel.observed) <= _WIDE_CELLS
     opens = place == 0
-    if at_complete_rows and not (is_short and (is_single or not panel.effects)):
+    if always or not (is_short and (is_single or not panel.effects)):
         opens |= (place >= table.start_waves) & ~np.isnan(panel.lagged_values(panel.given, rows)).any(axis=1)
     first = np.flatnonzero(opens)
     length = np.maximum.reduceat(np.where(panel.is_seen, rows + 1, 0), first) - first

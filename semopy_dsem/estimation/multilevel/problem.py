@@ -11,7 +11,7 @@ import numpy as np
 
 from ...data import Series
 from ...options import FitOptions
-from ...syntax import Design, Specification, explicit_model, start_of
+from ...syntax import Design, Row, Specification, explicit_model, start_of
 from ...system import Flags, Floats, multipliers
 from ..optimize import Constraints
 from ..prepare.identities import resolve_identities
@@ -22,6 +22,7 @@ from .likelihood import PanelLikelihood
 from .matrices import COMPLEX_STEP, Cells
 from .panel import Panel
 from .pieces import cut
+from .random_rows import scaled_covariances
 from .state_space import FilterLikelihood
 from .study import read_study
 from .unit_factors import UnitFactors, factor_of, with_factors
@@ -117,14 +118,16 @@ class PanelProblem:
                 constraints.lower[at], constraints.upper[at] = -_STEEPEST_START / factor, _STEEPEST_START / factor
         return constraints
 
-    def theta(self, internal: Floats) -> Floats:
+    def _without_averages(self, internal: Floats) -> Floats:
         theta = np.array([self.held.get(parameter.name, 0.0) for parameter in self.table.parameters])
         theta[self.free] = self.cells.to_user(internal)
         if self.factors is not None:
             theta[self.free[self.factors.parameters]] = self.factors.to_table(internal)
-        if self.random_rows:
-            theta[self._averages] = self._random_averages(self.cells(internal))
         return theta
+
+    def theta(self, internal: Floats) -> Floats:
+        theta = self._without_averages(internal)
+        return np.asarray(self._with_averages(theta, self.cells(internal))) if self.random_rows else theta
 
     def theta_jacobian(self, internal: Floats) -> Floats:
         jacobian = np.zeros((len(self.table.parameters), len(internal)))
@@ -132,17 +135,34 @@ class PanelProblem:
         if self.factors is not None:
             jacobian[self.free[self.factors.parameters]] = self.factors.to_table_jacobian(internal)
         if self.random_rows:
-            jacobian[self._averages] = self._random_averages(self.cells.stepped(internal)).imag.T / COMPLEX_STEP
+            stepped = self._without_averages(internal) + 1j * COMPLEX_STEP * jacobian.T
+            jacobian = self._with_averages(stepped, self.cells.stepped(internal)).imag.T / COMPLEX_STEP
         return jacobian
 
     def internal(self, theta: Floats) -> Floats:
-        internal = self.cells.from_user(theta[self.free])
+        internal = self.cells.from_user((theta / self._covariance_scales(theta))[self.free])
         return internal if self.factors is None else self.factors.from_table(internal)
 
     @cached_property
-    def _averages(self) -> list[int]:
-        names = [parameter.name for parameter in self.table.parameters]
-        return [names.index(str(row.value)) for row in self.random_rows]
+    def _place(self) -> dict[object, int]:
+        return {parameter.name: i for i, parameter in enumerate(self.table.parameters)}
+
+    @cached_property
+    def _scaled_covariances(self) -> dict[Row, list[Row]]:
+        return scaled_covariances(self.table) if self.random_rows else {}
+
+    def _covariance_scales(self, theta: Any) -> Any:
+        """The optimiser has a covariance beside random variances as it would be if those were 1, standardised."""
+        scales = np.ones_like(theta)
+        for row, variances in self._scaled_covariances.items():
+            for variance in variances:
+                average = theta[..., self._place[variance.value]]
+                scales[..., self._place[row.value]] *= np.sqrt(average) / self.panel.scale[1, variance.left]
+        return scales
+
+    def _with_averages(self, theta: Any, cell_values: Any) -> Any:
+        theta[..., [self._place[row.value] for row in self.random_rows]] = self._random_averages(cell_values)
+        return theta * self._covariance_scales(theta)
 
     def _random_averages(self, cell_values: Any) -> Any:
         """Of each random path over the units of its group. That of a log-normal variance is `exp(mean + var / 2)`."""
@@ -170,21 +190,11 @@ class PanelProblem:
             if row.random is not None:
                 own = effects[:, panel.effects.index(row.random), None] * panel.scale[2, row.random]
                 values[:, places] = factor * (np.exp(own) if row.is_variance else own)
-        # Beside a random variance it is the correlation that is the same in every unit.
-        within, average = cells.split(values).within, cells.without_presample(internal)
-        for row, value in zip(self.random_rows, self._random_averages(average), strict=True):
-            if row.is_variance:
-                at = panel.variables.index(row.left)
-                for regime in np.flatnonzero([row.name in self._random_variances(*one) for one in panel.regimes]):
-                    variances = within[:, regime, at, at].copy()
-                    ratios = np.sqrt(variances * panel.scale[1, row.left] ** 2 / value)[:, None]
-                    within[:, regime, at, : len(panel.variables)] *= ratios
-                    within[:, regime, :, at] *= ratios
-                    within[:, regime, at, at] = variances
+        own_cells = {row.name: places for row, places in zip(panel.table.rows, cells.row_cells, strict=True)}
+        for row, variances in self._scaled_covariances.items():
+            for variance in variances:
+                values[:, own_cells[row.name]] *= np.sqrt(values[:, own_cells[variance.name][:1]])
         return values
-
-    def _random_variances(self, group: str | None, wave: int | None) -> set[str]:
-        return {row.name for row in self.table.regime(1, group, wave).covariances if row.random is not None}
 
     @cached_property
     def given_cells(self) -> Flags:
