@@ -24,7 +24,7 @@ def fit_page(result: Any, fit: Fit) -> str:
     written = fit.written
     sections: dict[str, Callable[[], str]] = {
         "Verdict": lambda: as_html([Paragraph("", headline(fit.verdicts)), *remarks(fit)]),
-        "Estimates": lambda: as_html([*estimate_tables(fit), fact_table(fit)]),
+        "Estimates": lambda: _estimates(fit),
     }
     if fit.equivalents:
         sections["Equivalent solutions"] = lambda: "".join(map(frame_table, result.equivalent_solutions()))
@@ -41,6 +41,11 @@ def fit_page(result: Any, fit: Fit) -> str:
         sections |= _pictures(_courses(result, fit))
     sections["Identifiability"] = result.report._repr_html_
     return page("Fitted model", sections)
+
+
+def _estimates(fit: Fit) -> str:
+    estimates, *others = estimate_tables(fit)
+    return as_html([estimates._replace(title=""), *others, fact_table(fit)])
 
 
 def _structure(result: Any, fit: Fit) -> Iterator[tuple[str, Callable[[], Any]]]:

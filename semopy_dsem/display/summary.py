@@ -15,7 +15,7 @@ from ..estimation import Fit, estimates_and_errors, p_values, shown_rows
 from ..phrases import listed
 from ..syntax import Cell, Row, multiply, power
 from ..system import VectorFunction
-from .document import Paragraph, Part, Summary, Table
+from .document import Paragraph, Summary, Table
 from .number_styles import STARS_EXPLAINED, column_style, fixed, p_value_text, stars
 
 _STARTS = {
@@ -114,7 +114,7 @@ def _start(fit: Fit) -> str:
     return "; ".join(starts)
 
 
-def estimate_tables(fit: Fit, level: float = 0.95, std_est: bool = False) -> Iterator[Part]:
+def estimate_tables(fit: Fit, level: float = 0.95, std_est: bool = False) -> Iterator[Table]:
     yield _estimate_table(fit, level, std_est)
     if correlations := _residual_correlations(fit, level):
         header = ("", "Correlation", "Std. Err", *_limit_names(level))

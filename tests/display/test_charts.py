@@ -2,6 +2,7 @@ import io
 import itertools
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import matplotlib as mpl
 import numpy as np
@@ -13,6 +14,8 @@ from numpy.testing import assert_allclose
 from simulated import simulate
 
 import semopy_dsem as dsem
+from semopy_dsem.display.charts import draw_power_curves, draw_unit_effects
+from semopy_dsem.display.networks import draw_networks
 
 
 def texts_of(figure):
@@ -156,3 +159,53 @@ def test_pyplot_is_not_loaded():
         "assert 'matplotlib.pyplot' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def made_up_networks(names, weights=None):
+    random = np.random.default_rng(0)
+    matrix = random.normal(0, 0.2, (len(names), len(names))) if weights is None else np.array(weights)
+    frames = {"temporal": matrix, "contemporaneous": matrix + matrix.T, "between": matrix + matrix.T}
+    frames = {key: pd.DataFrame(values, names, names) for key, values in frames.items()}
+    p_values = {key: 0.001 / frame.abs() ** 2 for key, frame in frames.items()}
+    return SimpleNamespace(frames=frames, p_values=p_values, description="Made up.")
+
+
+@pytest.mark.parametrize(
+    ("size", "name"), [(2, "v{}"), (6, "anhedonia{}"), (9, "trouble_concentrating_{}"), (12, "irritable{}")]
+)
+def test_networks_fit_a_page_and_their_names_stay_legible(size, name):
+    figure = draw_networks(made_up_networks([name.format(i) for i in range(size)]), 0.05)
+    FigureCanvasAgg(figure).draw()
+    texts = [text for ax in figure.axes for text in ax.texts]
+    boxes = [text.get_window_extent().padded(-0.5) for text in texts]
+    assert figure.get_figwidth() < 7.4 and figure.get_figheight() < 10
+    assert min(text.get_size() for text in texts) > 5.5
+    assert all(figure.bbox.contains(*box.min) and figure.bbox.contains(*box.max) for box in boxes)
+    assert not any(one.overlaps(other) for one, other in itertools.combinations(boxes, 2))
+
+
+def test_an_edge_shows_its_direction_sign_and_size():
+    networks = made_up_networks(["a", "b", "c"], [[0, 0.4, 0], [0, 0, -0.2], [0.05, 0, 0]])
+    ax = draw_networks(networks, 0.05).axes[0]
+    nodes = np.array([patch.center for patch in ax.patches if patch.get_label() == "_node"])
+    weak, strong = (line for line in ax.lines if line.get_label() == "_edge")
+    for line, expected in ((weak, [2, 1]), (strong, [1, 0])):  # drawn from the head
+        ends = line.get_xydata()[[0, -1]]
+        assert np.linalg.norm(ends[:, None] - nodes, axis=2).argmin(axis=1).tolist() == expected
+    assert (weak.is_dashed(), strong.is_dashed(), strong.get_linewidth() / weak.get_linewidth()) == (True, False, 2)
+    assert sum(line.get_label() == "_edge" for line in draw_networks(networks, None).axes[0].lines) == 3
+
+
+def test_unit_effects_are_sorted_with_their_intervals():
+    figure = draw_unit_effects(pd.DataFrame({"phi": [3.0, 1, 2]}), pd.DataFrame({"phi": [0.3, 0.1, 0.2]}), 0.95)
+    assert_legible(figure)
+    limits = np.array([segment[:, 1] for segment in figure.axes[0].collections[0].get_segments()])
+    assert_allclose(limits, np.outer([1, 2, 3], [0.804, 1.196]), atol=1e-3)
+
+
+def test_power_curves_have_a_line_for_each_length():
+    rows = [("y ~ x", units, steps, units * steps / 1000) for steps in (3, 5) for units in (100, 50)]
+    figure = draw_power_curves(pd.DataFrame(rows, columns=["row", "units", "steps", "power"]))
+    assert_legible(figure)
+    curves = {line.get_label(): line.get_xydata().tolist() for line in figure.axes[0].lines[1:]}
+    assert curves == {"3 steps": [[50, 0.15], [100, 0.3]], "5 steps": [[50, 0.25], [100, 0.5]]}

@@ -150,3 +150,39 @@ def test_pyplot_is_left_alone():
         "draw_diagram(model)._repr_png_(); assert 'matplotlib.pyplot' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+TWO_LEVELS = """
+level: 1
+urge ~ rv(phi)*L1(urge) + rv()*stress
+urge ~~ rv(logv)*urge
+level: 2
+urge + phi + logv ~ strain
+outcome ~ phi + urge
+"""
+
+
+@pytest.mark.parametrize("steps", [None, 3])
+@pytest.mark.parametrize(
+    "text", [TWO_LEVELS, "group: girls; f =~ a + b + c; f ~ L1(f) + x; group: boys; f =~ a + b + c; f ~ L1(f)"]
+)
+def test_nothing_collides_with_levels_or_groups(text, steps):
+    assert faults(draw(text, "estimates", steps=steps)) == []
+
+
+def test_each_level_has_a_panel_and_random_paths_have_a_dot():
+    figure = draw(TWO_LEVELS)
+    assert texts(figure, "_title") == ["Within units", "Between units"]
+    assert texts(figure, "_name") == ["urge", "stress", "urge", "phi", "logv", "strain", "outcome"]
+    assert sorted(texts(figure, "_mark")) == ["\u25cf", "\u25cf phi"]
+
+
+def test_groups_waves_and_dummies_share_an_arrow():
+    def marks(estimates, **keywords):
+        values = {name: (value, 0.5) for name, value in estimates.items()}
+        return texts(draw_diagram(read_model("y ~ C(g)", **keywords), estimates=values), "_mark")
+
+    assert marks({"y ~ C(g) [group a]": 1, "y ~ C(g) [group b]": 2}, groups="ab") == ["a: 1.00\nb: 2.00"]
+    assert marks({"y ~ C(g) [group a]": 1, "y ~ C(g) [group b]": 1}, groups="ab") == ["1.00"]
+    assert marks({"y ~ C(g) [wave 2]": 3, "y ~ C(g) [wave 3]": 1}) == ["1.00 to 3.00"]
+    assert marks({"y ~ C(g)[b]": 1, "y ~ C(g)[c]": 2}, categories={"C(g)": "abc"}) == ["1.00 to 2.00"]

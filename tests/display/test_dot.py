@@ -40,3 +40,17 @@ def test_names_stay_text():
     nodes, _ = as_graphviz_reads(to_dot(read_model("y ~ " + " + ".join(f"`{name}`" for name in names))))
     shown = [step["text"] for node in nodes.values() for step in node["_ldraw_"] if step["op"] == "T"]
     assert sorted(shown) == sorted([*names, "y"])
+
+
+@needs_graphviz
+@pytest.mark.parametrize("steps", [None, 1])
+def test_levels_and_terms_have_nodes_of_their_own(steps):
+    text = to_dot(read_model("level: 1; log(y) ~ rv(s)*x:z; level: 2; log(y) + s ~ w"), steps=steps)
+    nodes, edges = as_graphviz_reads(text)
+    now = "[t]" if steps else ""
+    assert len(nodes) == 5
+    assert {(nodes[edge["tail"]]["name"], nodes[edge["head"]]["name"]) for edge in edges} == {
+        (f"x:z{now}", f"log(y){now}"),
+        ("w [between]", "log(y) [between]"),
+        ("w [between]", "s [between]"),
+    }
