@@ -138,7 +138,7 @@ def _level_graph(
         if row.kind == "path":
             if not graph.has_edge(row.right, row.left, row.lag):
                 graph.add_edge(row.right, row.left, key=row.lag, lag=row.lag, loading=row.is_loading, **own)
-            data = graph[row.right][row.left][row.lag]
+            data = graph.get_edge_data(row.right, row.left, row.lag)
         elif row.kind == "covariance":
             data = graph.graph["covariances"].setdefault((row.left, row.right), dict(own))
         else:

@@ -242,7 +242,7 @@ def draw_unit_effects(mean: pd.DataFrame, std_err: pd.DataFrame, level: float) -
         limits = (estimates - margins)[shown], (estimates + margins)[shown]
         ax.vlines(ranks[shown], *limits, color=BAND if is_crowded else FAINT, linewidth=0.7, zorder=1)
         ax.plot(ranks, estimates, linestyle="none", marker="o", markersize=1.0 if is_crowded else 2.2, color=INK)
-        ax.axhline(np.nanmean(estimates), color=FAINT, linewidth=0.6, linestyle=_DASHED)
+        ax.axhline(float(np.nanmean(estimates)), color=FAINT, linewidth=0.6, linestyle=_DASHED)
         whole_number_axis(ax, 5)
     return sheet.figure
 

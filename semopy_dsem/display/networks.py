@@ -147,14 +147,14 @@ def _link(start: complex, end: complex, bend: float) -> Points:
     """A straight line or a parabola, between the rims of two nodes."""
     t = np.linspace(0, 1, 80)
     curve: Points = start + (end - start) * t + 2j * bend * (end - start) * t * (1 - t)
-    return curve[(np.abs(curve - start) > _NODE) & (np.abs(curve - end) > _NODE + 1)]
+    return np.compress((np.abs(curve - start) > _NODE) & (np.abs(curve - end) > _NODE + 1), curve)
 
 
 def _loop(place: complex) -> Points:
     """On the outer side of a node."""
     out = place / abs(place)
     curve: Points = place + out * (_NODE + 0.55 * _LOOP - _LOOP * np.exp(-2j * np.pi * np.linspace(0, 1, 80)))
-    return curve[np.abs(curve - place) > _NODE]
+    return np.compress(np.abs(curve - place) > _NODE, curve)
 
 
 def _draw_node(ax: Axes, place: complex, scale: float) -> None:

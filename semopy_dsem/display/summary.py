@@ -128,8 +128,8 @@ def _level_tables(fit: Fit) -> Iterator[Table]:
     sizes = table[["within", "between"]].to_numpy().ravel()
     mean, variance = column_style(table["mean"], np.sqrt(table["within"]) / 10), column_style(sizes, table["within"])
     rows = [
-        [_row_label(one.Index), mean(one.mean), variance(one.within), variance(one.between), fixed(one.icc)]
-        for one in table.itertuples()
+        [_row_label(key), mean(one["mean"]), variance(one["within"]), variance(one["between"]), fixed(one["icc"])]
+        for key, one in table.iterrows()
     ]
     header = ("", "Mean", "Variance within", "Variance between", "ICC")
     yield Table("Means and intraclass correlations", header, rows, range(1, 5))

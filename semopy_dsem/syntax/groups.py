@@ -73,7 +73,7 @@ def written_modifiers(
 ) -> dict[tuple[int, str | None, Cell], Modifier]:
     """What the text says of each cell that it writes, by level and group."""
     relations = [one for one in statements if isinstance(one, Relation)]
-    found = {}
+    found: dict[tuple[int, str | None, Cell], Modifier] = {}
     for group in find_groups(statements, labels):
         own = relations_of(group, relations)
         for level in (1, 2):
