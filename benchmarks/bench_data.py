@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from harness import Contest, Job
 
-from semopy_dsem.data import build_series, read_table, write_table
+from semopy_dsem.data import build_series, read_table, table_text
 
 COLUMNS = [f"y{k}" for k in range(10)]
 
@@ -55,8 +55,8 @@ def reading(rows, seed, **dialect):
 
 
 def writing(rows, seed):
-    folder, frame = tempfile.TemporaryDirectory(), numbers(rows, seed).assign(lval="y")
-    return Contest(lambda: write_table(frame, Path(folder.name) / "estimates.csv"))
+    frame = numbers(rows, seed).assign(lval="y")
+    return Contest(lambda: table_text(frame, ".csv"))
 
 
 def jobs():

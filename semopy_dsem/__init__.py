@@ -19,7 +19,7 @@ from .report import Report
 if TYPE_CHECKING:
     from . import mason
     from .data import read_table
-    from .result import Result, compare, select_lags
+    from .result import Result, compare, select_lags, side_by_side
 
 __all__ = [
     "ConvergenceError",
@@ -38,11 +38,18 @@ __all__ = [
     "mason",
     "read_table",
     "select_lags",
+    "side_by_side",
     "simulate",
 ]
 
 # These need pandas, which would double the time that a check takes to start.
-_LAZY = {"Result": ".result", "compare": ".result", "select_lags": ".result", "read_table": ".data"}
+_LAZY = {
+    "Result": ".result",
+    "compare": ".result",
+    "select_lags": ".result",
+    "side_by_side": ".result",
+    "read_table": ".data",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,4 +1,4 @@
-"""Writing a file so that a failure leaves the old one intact."""
+"""Writing a file so that a failure leaves the old one intact, and no input is replaced."""
 
 from __future__ import annotations
 
@@ -6,15 +6,40 @@ import errno
 import os
 import shutil
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 from .errors import OptionError
 
+TABLE_SUFFIXES = (".csv", ".tsv", ".json")
 
-def write_atomically(path: str | os.PathLike[str], text: str) -> None:
+
+def require_new_outputs(outputs: Iterable[str], inputs: Iterable[str | int]) -> None:
+    """Each output must be in a folder that exists, and differ from the inputs (paths or descriptors) and the others."""
+    taken = set(map(_identity, inputs))
+    for output in outputs:
+        place = os.path.realpath(os.path.expanduser(output))
+        if os.path.isdir(place) or not os.path.isdir(os.path.dirname(place)):
+            raise OptionError(f"Cannot write '{output}'. Name a file in a folder that exists.")
+        if _identity(output) in taken:
+            raise OptionError(f"Writing '{output}' would overwrite another file of this run. Choose another name.")
+        taken.add(_identity(output))
+
+
+def _identity(file: str | int) -> object:
+    """Equal for all spellings of a path and all links to it, also where the file system ignores case."""
+    place = file if isinstance(file, int) else os.path.realpath(os.path.expanduser(file))
+    try:
+        status = os.stat(place)
+    except OSError:
+        return place
+    return status.st_dev, status.st_ino
+
+
+def write_atomically(path: str | os.PathLike[str], text: str | bytes) -> None:
     """Write UTF-8 beside the target, then move it into place. Links are followed and permissions kept."""
     try:
-        content = text.encode("utf-8")
+        content = text if isinstance(text, bytes) else text.encode("utf-8")
         target = Path(path).expanduser()
         if target.exists() and not target.is_file():  # a pipe or a device cannot be replaced
             target.write_bytes(content)

@@ -13,32 +13,68 @@ from .display.verdicts import refusal_text
 from .errors import DsemWarning, ModelError, OptionError, UnidentifiedError
 from .graph import build_graph, unroll, write_graph
 from .identifiability import DEFAULT_TIMEOUT, Verdicts, check
+from .identifiability.designs import check_design
 from .interop import Drawable, describe_semopy_model, to_semopy
-from .options import BY_WAVE, GROUP_EQUAL, FitOptions, as_choices, as_key, require_choice
+from .options import (
+    BY_WAVE,
+    GROUP_EQUAL,
+    FitOptions,
+    as_choices,
+    as_key,
+    group_labels,
+    require_choice,
+    require_whole_number,
+)
 from .pictured import Pictured
 from .report import Report
-from .syntax import Specification, names_in, read_model, reread
+from .syntax import Design, Specification, names_in, read_model, reread
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from .data import Series
+    from .estimation import Fit
     from .mason_report import MasonReport
     from .result import Result
 
 Key: TypeAlias = str | Sequence[str] | None  # a column or index level, or several
+Kinds: TypeAlias = str | Sequence[str]
 
 
 @overload
 def identify(
-    model: object, method: Literal["exact"] = ..., *, timeout: float = ..., variances: str = ..., seed: int = ...
+    model: object,
+    method: Literal["exact"] = ...,
+    *,
+    timeout: float = ...,
+    variances: str = ...,
+    seed: int = ...,
+    waves: int | None = ...,
+    groups: int | Sequence[str] | None = ...,
+    group_equal: Kinds = ...,
+    by_wave: Kinds = ...,
+    initial: str | None = ...,
+    intercepts: str | None = ...,
+    feedback: bool = ...,
 ) -> Report: ...
 @overload
 def identify(
     model: object, method: Literal["mason"], *, timeout: float = ..., variances: str = ..., seed: int = ...
 ) -> MasonReport: ...
 def identify(
-    model: object, method: str = "exact", *, timeout: float = DEFAULT_TIMEOUT, variances: str = "free", seed: int = 0
+    model: object,
+    method: str = "exact",
+    *,
+    timeout: float = DEFAULT_TIMEOUT,
+    variances: str = "free",
+    seed: int = 0,
+    waves: int | None = None,
+    groups: int | Sequence[str] | None = None,
+    group_equal: Kinds = (),
+    by_wave: Kinds = (),
+    initial: str | None = None,
+    intercepts: str | None = None,
+    feedback: bool = True,
 ) -> Report | MasonReport:
     """Which parameters the data can determine, why not the others, and how to repair them. Needs no data.
 
@@ -54,6 +90,13 @@ def identify(
         "known" takes every free variance as 1.
     seed : int
         Picks the random point at which the proof is carried out.
+    waves : int, optional
+        Checks a panel of this many waves. By default the model is that of one endless series, unless it has levels or
+        another keyword speaks of a panel.
+    groups : int or list of str, optional
+        The number of groups, or their labels.
+    group_equal, by_wave, initial, intercepts, feedback
+        As in `Model.fit`. A panel has random intercepts unless `intercepts="pooled"`.
 
     Returns
     -------
@@ -73,22 +116,42 @@ def identify(
     'unidentifiable'
     >>> identify("x ~ y + L1(x); y ~ x + L1(y)").status
     'global'
+    >>> identify("x, y ~ L1(x + y); x ~~ y", waves=2, initial="free").minimum_waves
+    3
     """
     require_choice("method", method, ("exact", "mason"))
     require_choice("variances", variances, ("free", "known"))
-    model = _as_model(model)
-    specification = reread(model.specification, known_variances=True) if variances == "known" else model.specification
-
-    def exact() -> Verdicts:
-        is_default = (timeout, seed) == (DEFAULT_TIMEOUT, 0)
-        return model._check(specification) if is_default else check(specification, timeout, seed)
-
+    if waves is not None:
+        require_whole_number("waves", waves, 1)
+    options = FitOptions(
+        intercepts=intercepts or "random",
+        initial=initial,
+        feedback=feedback,
+        by_wave=as_choices("by_wave", by_wave, BY_WAVE),
+    )
+    specification = as_model(model).specification
+    labels, shared = group_labels(groups, specification.groups), as_choices("group_equal", group_equal, GROUP_EQUAL)
+    if shared and not labels:
+        raise OptionError("group_equal= holds parameters equal between groups. Give their number with groups=.")
+    if labels or variances == "known":
+        specification = reread(specification, known_variances=variances == "known", groups=labels, group_equal=shared)
+    is_panel = waves is not None or bool(options.by_wave) or initial == "free" or intercepts == "random"
+    design = Design(
+        is_panel=is_panel or specification.between is not None,
+        waves=None if waves is None else int(waves),
+        intercepts=options.intercepts,
+        initial=initial,
+        by_wave=options.by_wave,
+        feedback=bool(feedback),
+    )
     if method == "exact":
-        return Report(exact())
+        return Report(check_design(specification, design, timeout, seed), design)
+    if design != Design() or labels:
+        raise OptionError("method='mason' is for one endless series, without waves, groups or levels. Use 'exact'.")
     from .mason import paper_verdicts
     from .mason_report import MasonReport
 
-    return MasonReport(paper_verdicts(specification), exact())
+    return MasonReport(paper_verdicts(specification), check(specification, timeout, seed))
 
 
 def simulate(
@@ -106,8 +169,8 @@ def simulate(
     dropout: float = 0.0,
     groups: int | Sequence[str] | Mapping[str, int] | None = None,
     group: Hashable = "group",
-    group_equal: str | Sequence[str] = (),
-    by_wave: str | Sequence[str] = (),
+    group_equal: Kinds = (),
+    by_wave: Kinds = (),
     initial: str | None = None,
 ) -> pd.DataFrame:
     """Draw data from a model whose values are given.
@@ -164,7 +227,7 @@ def simulate(
     from .dynamics import simulate_model
 
     return simulate_model(
-        _as_model(model).specification,
+        as_model(model).specification,
         steps,
         seed=seed,
         units=units,
@@ -204,7 +267,6 @@ class Model(Drawable, Pictured):
 
     def __init__(self, description: str | nx.DiGraph[Any]) -> None:
         self._specification = read_model(write_graph(description) if isinstance(description, nx.Graph) else description)
-        self._verdicts: Verdicts | None = None
         self._latest: Result | None = None
 
     identify = identify
@@ -268,9 +330,9 @@ class Model(Drawable, Pictured):
         allow_unidentified: bool = False,
         *,
         feedback: bool = True,
-        by_wave: str | Sequence[str] = (),
+        by_wave: Kinds = (),
         group: Key = None,
-        group_equal: str | Sequence[str] = (),
+        group_equal: Kinds = (),
         interval: str | float | timedelta | None = None,
         allow_extremes: bool = False,
         progress: bool | None = None,
@@ -340,7 +402,6 @@ class Model(Drawable, Pictured):
         >>> panel = simulate("y ~ 0.5*L1(y) + 0.3*x", 20, units=50, between=0.5, seed=0).reset_index()
         >>> result = Model("y ~ L1(y) + x").fit(panel, time="time", unit="unit")
         """
-        from .estimation import fit_series
         from .result import Result
 
         options = FitOptions(
@@ -350,7 +411,7 @@ class Model(Drawable, Pictured):
             intercepts,
             missing,
             initial,
-            se or "observed",
+            se,
             allow_unidentified,
             feedback=feedback,
             by_wave=as_choices("by_wave", by_wave, BY_WAVE),
@@ -360,7 +421,7 @@ class Model(Drawable, Pictured):
             allow_extremes=allow_extremes,
             progress=progress,
         )
-        result = self._latest = Result(fit_series(*self._prepare(frame, options), options))
+        result = self._latest = Result(self._estimate(frame, options))
         for message in result.warnings:
             warnings.warn(message, DsemWarning, stacklevel=2)
         return result
@@ -418,7 +479,8 @@ class Model(Drawable, Pictured):
             interval=interval,
             allow_extremes=allow_extremes,
         )
-        return fit_units(self._prepare(frame, options)[0], frame, options, n_jobs, progress)
+        verdicts = _checked(self._read(frame, options)[0], Design(), options)
+        return fit_units(verdicts, frame, options, n_jobs, progress)
 
     def to_semopy(
         self,
@@ -452,7 +514,8 @@ class Model(Drawable, Pictured):
             As in `fit`.
         """
         options = FitOptions(as_key("time", time), as_key("unit", unit), as_key("day", day), "pooled", "drop")
-        specification = self._prepare(frame, options)[0].specification
+        specification = self._read(frame, options)[0]
+        _checked(specification, Design(), options)
         return to_semopy(specification, frame, options.time, options.unit, options.day, intercepts, missing)
 
     def inspect(self, std_est: bool = False) -> pd.DataFrame:
@@ -475,21 +538,19 @@ class Model(Drawable, Pictured):
         """
         return self.last_result.inspect(std_est=std_est)
 
-    def _check(self, specification: Specification) -> Verdicts:
-        if self._verdicts is None or self._verdicts.specification != specification:
-            self._verdicts = check(specification)
-        return self._verdicts
-
-    def _prepare(self, frame: pd.DataFrame, options: FitOptions) -> tuple[Verdicts, Series]:
-        """The verdicts on the model with this frame's groups and categories, and its series."""
+    def _read(self, frame: pd.DataFrame, options: FitOptions) -> tuple[Specification, Series]:
+        """The model with this frame's groups and categories, and its series."""
         from .data import prepare
 
         self._refuse_interactions(set(getattr(frame, "columns", ())))
-        specification, series = prepare(self._specification, frame, options)
-        verdicts = self._check(specification)
-        if verdicts.unidentifiable and not options.allow_unidentified:
-            raise UnidentifiedError(refusal_text(verdicts, Report(verdicts).repairs()))
-        return verdicts, series
+        return prepare(self._specification, frame, options)
+
+    def _estimate(self, frame: pd.DataFrame, options: FitOptions) -> Fit:
+        from .estimation import design_of, fit_series
+
+        specification, series = self._read(frame, options)
+        verdicts = _checked(specification, design_of(specification, series, options), options)
+        return fit_series(verdicts, series, options)
 
     def _refuse_interactions(self, columns: set[object]) -> None:
         """In `y ~ x*z` only the data show that x was meant as a variable, not as a label."""
@@ -508,7 +569,15 @@ class Model(Drawable, Pictured):
                 )
 
 
-def _as_model(model: object) -> Model:
+def _checked(specification: Specification, design: Design, options: FitOptions) -> Verdicts:
+    verdicts = check_design(specification, design)
+    if verdicts.unidentifiable and not options.allow_unidentified:
+        raise UnidentifiedError(refusal_text(verdicts, Report(verdicts, design).repairs()))
+    return verdicts
+
+
+def as_model(model: object) -> Model:
+    """A Model from its text, its graph or a semopy model."""
     if isinstance(model, Model):
         return model
     description: Any = model if isinstance(model, str | nx.Graph) else describe_semopy_model(model)

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from numbers import Integral, Real
 
+from . import limits
 from .errors import OptionError
 from .phrases import suggestion
 
@@ -85,6 +86,18 @@ def as_key(argument: str, given: object) -> Hashable | None:
             f"{type(given).__name__} is neither."
         )
     return names if len(names) > 1 else names[0]
+
+
+def group_labels(groups: object, written: tuple[str, ...]) -> tuple[str, ...]:
+    """The labels that `groups=` stands for, given those of the groups that the text has."""
+    if groups is None:
+        return written
+    if isinstance(groups, Integral) and not isinstance(groups, bool) and 0 < int(groups) <= limits.GROUPS:
+        return written if len(written) == groups else tuple(str(number + 1) for number in range(int(groups)))
+    labels = tuple(map(str, groups)) if isinstance(groups, Collection) and not isinstance(groups, str) else ()
+    if not 0 < len(set(labels)) == len(labels) <= limits.GROUPS:
+        raise OptionError(f"groups= takes the number of groups, up to {limits.GROUPS:,}, or their distinct labels.")
+    return labels
 
 
 @dataclass(frozen=True)

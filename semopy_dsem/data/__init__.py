@@ -2,7 +2,7 @@
 
 from .build import build_series
 from .columns import Header, numeric_columns
-from .files import read_table, write_table
+from .files import read_table, table_text
 from .lags import Column, centred_root, cross_product_root, lagged_columns, triangular_root
 from .messages import listing, plain, shown
 from .preparing import needs_times, prepare, series_for
@@ -26,6 +26,6 @@ __all__ = [
     "read_table",
     "series_for",
     "shown",
+    "table_text",
     "triangular_root",
-    "write_table",
 ]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from semopy_dsem.data import build_series, read_table, write_table
+from semopy_dsem.data import build_series, read_table, table_text
 from semopy_dsem.errors import DataError, OptionError
 from semopy_dsem.files import write_atomically
 
@@ -220,25 +220,21 @@ def test_any_text_is_read_or_refused(read):
 ESTIMATES = pd.DataFrame({"lval": ["=1+1", "é"], "op": "~", "Estimate": [-0.1 / 3, NAN], "z": [np.inf, 2]})
 
 
-def test_csv_keeps_text_inert_and_numbers_exact(tmp_path):
-    write_table(ESTIMATES, tmp_path / "out.csv")
-    lines = (tmp_path / "out.csv").read_text(encoding="utf-8-sig").splitlines()
+def test_csv_keeps_text_inert_and_numbers_exact():
+    lines = table_text(ESTIMATES, ".csv").encode().decode("utf-8-sig").splitlines()
     assert lines == ["lval,op,Estimate,z", f"'=1+1,~,{-0.1 / 3!r},inf", "é,~,,2.0"]
 
 
-def test_json_is_valid(tmp_path):
-    write_table(ESTIMATES.set_index("lval"), tmp_path / "out.json")
-    assert json.loads((tmp_path / "out.json").read_text(encoding="utf-8")) == [
+def test_json_is_valid():
+    assert json.loads(table_text(ESTIMATES.set_index("lval"), ".json")) == [
         {"lval": "=1+1", "op": "~", "Estimate": -0.1 / 3, "z": None},
         {"lval": "é", "op": "~", "Estimate": None, "z": 2},
     ]
 
 
 def test_bad_targets(tmp_path):
-    with pytest.raises(OptionError, match=r"\.json"):
-        write_table(ESTIMATES, tmp_path / "out.xlsx")
     with pytest.raises(OptionError, match="folder"):
-        write_table(ESTIMATES, tmp_path / "absent" / "out.csv")
+        write_atomically(tmp_path / "absent" / "out.csv", "text")
     with pytest.raises(OptionError, match="Cannot write"):
         write_atomically(tmp_path, "text")
 

@@ -34,6 +34,7 @@ _TYPED: dict[str, tuple[Callable[[Path], pd.DataFrame], str]] = {
     ".sav": (read_spss, "'semopy-dsem[spss]'"),
     ".zsav": (read_spss, "'semopy-dsem[spss]'"),
 }
+_VOID_LABELS = frozenset({"", ".", "NA", "N/A", "#N/A", "NaN", "nan", "<NA>", "NULL"})
 _KEY_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,17})(?:[.,]\d+)?", re.ASCII)
 
 
@@ -53,6 +54,7 @@ def read_table(
     skip_lines: int | Collection[int] = (),
     date_format: str | None = None,
     as_numbers: str | Sequence[str] = (),
+    allow_absent: bool = False,
 ) -> pd.DataFrame:
     """Read a data file as people save them, and refuse what could be read in two ways.
 
@@ -87,6 +89,8 @@ def read_table(
         How the dates are written, in the codes of `pandas.to_datetime`, such as "%d/%m/%Y".
     as_numbers : str or list of str, optional
         Columns of labelled codes or categories to take as a scale.
+    allow_absent : bool
+        Whether to read those of `columns` and `keys` that the file has, instead of requiring all.
 
     Returns
     -------
@@ -116,7 +120,12 @@ def read_table(
     row_order_is_time = not keys if row_order_is_time is None else row_order_is_time
     given_names = names.replace(",", " ").split() if isinstance(names, str) else () if names is None else names
     request = Request(
-        as_names("columns", columns), keys, row_order_is_time, as_names("names", given_names), _line_numbers(skip_lines)
+        as_names("columns", columns),
+        keys,
+        row_order_is_time,
+        as_names("names", given_names),
+        _line_numbers(skip_lines),
+        allow_absent,
     )
     codes = list(map(str, na_values if pd.api.types.is_list_like(na_values) else [na_values]))
     if suffix in _TYPED:
@@ -132,7 +141,8 @@ def read_table(
     frame = _without_codes(_convert(found, decimal, codes), found.numeric, codes)
     frame = _with_dates(frame, found.numeric, date_format)
     numeric_columns(frame, Header(list(frame.columns)), found.numeric)  # names infinite cells by their lines
-    return _in_row_order(frame, found, empty_rows) if row_order_is_time else frame
+    is_wide = not set(found.numeric).issubset(request.columns)
+    return _in_row_order(frame, found, empty_rows) if row_order_is_time and not is_wide else frame
 
 
 def _line_numbers(given: object) -> Collection[int]:
@@ -206,7 +216,7 @@ def _convert(found: Sheet, decimal: str | None, codes: list[str]) -> pd.DataFram
 
 
 def _key(column: pd.Series, has_data: pd.Series) -> pd.Series:
-    """Numbers where nothing is lost by it. 007 stays text, and so does NA among names: it may be Namibia."""
+    """Numbers where nothing is lost. 007 stays text, and so do "none", and NA among acronyms: it may be Namibia."""
     codes, distinct = pd.factorize(column.to_numpy(dtype=object), use_na_sentinel=False)
     labels = pd.Series([tidy_name(cell) if isinstance(cell, str) else cell for cell in distinct], dtype=object)
     texts = [str(label) for label in labels]
@@ -219,7 +229,9 @@ def _key(column: pd.Series, has_data: pd.Series) -> pd.Series:
             numbers = numbers.astype("Int64") if is_missing.any() and numbers.dtype.kind == "i" else numbers
             return numbers.reindex(codes).set_axis(column.index)
     cells = labels.take(codes).set_axis(column.index)
-    return cells.mask(is_missing[codes] & ((cells == "") | ~has_data.groupby(codes).transform("any")))
+    are_acronyms = all(text.isalpha() and text.isupper() for text in present)
+    is_void = np.array([text in _VOID_LABELS and not (text == "NA" and are_acronyms) for text in texts])
+    return cells.mask(is_void[codes] | (is_missing[codes] & ~has_data.groupby(codes).transform("any")))
 
 
 def _without_codes(frame: pd.DataFrame, columns: list[str], codes: list[str]) -> pd.DataFrame:

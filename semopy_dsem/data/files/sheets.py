@@ -29,6 +29,7 @@ class Request(NamedTuple):
     reads_all: bool  # the other columns too, against which the order of the rows is checked
     names: Sequence[str]  # of all columns, if the file has no header
     skipped: Container[int]  # line numbers, from 1
+    allow_absent: bool
 
     @property
     def wanted(self) -> list[str]:
@@ -78,9 +79,11 @@ def column_positions(
     def waves_of(names: Sequence[str]) -> list[str]:
         return [label for name in names for label in (stubs[name].values() if name in stubs else [name])]
 
-    numeric = waves_of(request.columns)
+    numeric = [name for name in waves_of(request.columns) if not request.allow_absent or header.find(name) is not None]
     # The long form of a wide file gains a time column, so a key may name one that the file lacks.
-    keys = [key for key in waves_of(request.keys) if not stubs or header.find(key) is not None]
+    keys = [
+        key for key in waves_of(request.keys) if not (stubs or request.allow_absent) or header.find(key) is not None
+    ]
     try:
         positions = dict(zip([*numeric, *keys], header.require([*numeric, *keys], f"{source} has"), strict=True))
     except DataError as error:
