@@ -19,6 +19,7 @@ import numpy as np
 from ...syntax import Call, Row, names_in
 from ...system import Flags, Floats, VectorFunction, multipliers
 from .panel import Panel
+from .unit_factors import STANDARDISED
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -57,11 +58,10 @@ class ReducedForm(NamedTuple):
 
 
 class Cells:
-    def __init__(self, panel: Panel, start: str, diffuse: tuple[str, ...], standardised: frozenset[str]) -> None:
-        """Paths from the level 2 variables in `standardised` are in standard units already."""
+    def __init__(self, panel: Panel, start: str, diffuse: tuple[str, ...]) -> None:
         from scipy.sparse import csr_array
 
-        self.panel, self._standardised, table = panel, standardised, panel.table
+        self.panel, table = panel, panel.table
         size, lags, known, effects = map(len, (panel.variables, panel.lagged, panel.known, panel.effects))
         self.has_presample = start in ("stationary", "zero")
         groups, presample = len(panel.groups), lags if self.has_presample else 0
@@ -130,7 +130,7 @@ class Cells:
                     self._enter(row, {places[i, constant]}, 1.0 if row.left in own else 1 / scale)
                 else:
                     cause = (2 if row.is_cross_level else level, row.right)
-                    factor = 1.0 if row.right in self._standardised else panel.scale[cause] / scale
+                    factor = panel.scale[cause] / scale
                     key = (row.right, None) if row.is_cross_level else (row.right, row.lag)
                     self._enter(row, {places[i, column[key]]}, factor)
                     place, centre = self._row_place[id(row)], panel.centre[cause]
@@ -154,7 +154,7 @@ class Cells:
                 self._base[places[i, i]], self._base[places[i, self.constant_column]] = 1.0, 0.0
 
     def _enter(self, row: Row, cells: set[int], factor: float) -> None:
-        place = self._row_place[id(row)]
+        place, factor = self._row_place[id(row)], 1.0 if row.label == STANDARDISED else factor
         self._entries += [(cell, place, factor) for cell in cells]
         self.row_cells[place] += sorted(cells)
         self.row_factor[place] = factor

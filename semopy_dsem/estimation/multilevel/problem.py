@@ -17,6 +17,7 @@ from ..optimize import Constraints
 from ..prepare.identities import resolve_identities
 from ..prepare.sample import complete_windows
 from ..prepare.structure import unit_root_variables, with_values
+from .factor_conversion import FactorConversion
 from .fiml import PatternLikelihood
 from .likelihood import PanelLikelihood
 from .matrices import COMPLEX_STEP, Cells
@@ -25,10 +26,8 @@ from .pieces import cut
 from .random_rows import scaled_covariances
 from .state_space import FilterLikelihood
 from .study import read_study
-from .unit_factors import UnitFactors, factor_of, with_factors
+from .unit_factors import LEAST_SHARE_UNEXPLAINED, STANDARDISED, Form, free_equations, with_factors
 
-# A source or a first wave may be an exact function of the rest, as an age or an untreated baseline is.
-_LEAST_SHARE_UNEXPLAINED = 1e-4
 _STEEPEST_START = 30  # standardised; such a path runs off to infinity where its unit mean has no variance
 _OPERATIONS_PER_FILTER_STEP = 2e6
 
@@ -87,13 +86,14 @@ class PanelProblem:
         if written.between is None:
             variances = (row.left for row in table.covariances if row.level == 2 and row.is_variance)
             means = tuple(name for name in dict.fromkeys(variances) if name in table.variables)
-        is_steady = "paths" not in design.by_wave and not design.has_periods
-        in_equations = is_steady and self.start in ("conditional", "none")
+        form: Form = "intercepts" if design.has_days else "starts first"
+        if "paths" in design.by_wave or design.has_periods or self.start not in ("conditional", "none"):
+            form = "root"
         if means:
-            working = with_factors(working, means, in_equations)
+            working = with_factors(working, means, form)
         self.panel = Panel(working, data.study, data.redundant)
-        self.cells = Cells(self.panel, self.start, self.diffuse, frozenset(map(factor_of, means)))
-        self.factors = UnitFactors(table, self.cells, means, in_equations, self.diffuse) if means else None
+        self.cells = Cells(self.panel, self.start, self.diffuse)
+        self.factors = FactorConversion(table, self.cells, means, form, self.diffuse) if means else None
 
     @cached_property
     def likelihood(self) -> PanelLikelihood:
@@ -111,18 +111,20 @@ class PanelProblem:
         constraints = Constraints(working, len(working.parameters))
         place = {parameter.name: i for i, parameter in enumerate(working.parameters)}
         for row, factor in zip(working.rows, self.cells.row_factor, strict=True):
-            at = place.get(row.value) if isinstance(row.value, str) and row.is_implicit else None
+            at = (
+                place.get(row.value)
+                if isinstance(row.value, str) and row.is_implicit and row.label != STANDARDISED
+                else None
+            )
             if at is not None and row.is_variance and row.level == 1 and row.left not in working.latent:
-                constraints.lower[at] = _LEAST_SHARE_UNEXPLAINED * scale[1, row.left] ** 2
+                constraints.lower[at] = LEAST_SHARE_UNEXPLAINED * scale[1, row.left] ** 2
             elif at is not None and row.is_cross_level and row.right in self.panel.variables:
                 constraints.lower[at], constraints.upper[at] = -_STEEPEST_START / factor, _STEEPEST_START / factor
         return constraints
 
     def _without_averages(self, internal: Floats) -> Floats:
         theta = np.array([self.held.get(parameter.name, 0.0) for parameter in self.table.parameters])
-        theta[self.free] = self.cells.to_user(internal)
-        if self.factors is not None:
-            theta[self.free[self.factors.parameters]] = self.factors.to_table(internal)
+        theta[self.free] = self.cells.to_user(internal if self.factors is None else self.factors.to_table(internal))
         return theta
 
     def theta(self, internal: Floats) -> Floats:
@@ -133,7 +135,7 @@ class PanelProblem:
         jacobian = np.zeros((len(self.table.parameters), len(internal)))
         jacobian[self.free] = self.cells.to_user_jacobian(internal)
         if self.factors is not None:
-            jacobian[self.free[self.factors.parameters]] = self.factors.to_table_jacobian(internal)
+            jacobian = jacobian @ self.factors.to_table_jacobian(internal)
         if self.random_rows:
             stepped = self._without_averages(internal) + 1j * COMPLEX_STEP * jacobian.T
             jacobian = self._with_averages(stepped, self.cells.stepped(internal)).imag.T / COMPLEX_STEP
@@ -213,9 +215,10 @@ class PanelProblem:
         return float(constant + (np.log(2 * np.pi) + panel.values[given] ** 2).sum() / 2)
 
     def holding(self, values: Mapping[str, float]) -> PanelProblem:
-        """The problem of the other parameters. Intercepts and the unit factors' loadings stay free."""
+        """The problem of the other parameters. Intercepts, the first waves and the unit means stay free."""
         moving = {row.value for row in self.table.intercepts}
         if self.factors is not None:
-            moving.update(self.panel.table.parameters[i].name for i in self.factors.parameters)
+            free = set(free_equations(self.table)) if self.factors.in_equations else set()
+            moving.update(self.factors.names, (row.value for row in self.table.rows if (row.left, row.wave) in free))
         held = {name: value for name, value in values.items() if name not in moving and name not in self.held}
         return PanelProblem(self.data, self.design, replace(self.table, inequalities=()), held)

@@ -149,25 +149,33 @@ class PanelStarts:
 
     @cached_property
     def _least_squares(self) -> Named:
-        """For the paths and variances of equations that have only rows of the design's."""
-        problem = self.problem
-        panel, cells, working, size = problem.panel, problem.cells, problem.panel.table, len(problem.panel.variables)
-        within, values = np.full(panel.values.shape, np.nan), {}
-        for i in panel.observed:
-            within[:, i] = self._within[panel.variables[i]] / panel.scale[1, panel.variables[i]]
-        row_of = {cell: i for i, places in enumerate(cells.row_cells) for cell in places}
-        for regime, places in enumerate(cells.places.within):
-            columns = panel.columns(within, panel.rows_of(regime), panel.unit_values)
-            products = (sample_products(columns) + 0.01 * np.eye(columns.shape[1])) / max(len(columns), 1)
-            for i, own in enumerate(places):
-                if not cells.is_free[own[i]]:
-                    continue
-                causes = np.flatnonzero(cells.is_free[own[size : cells.effect_column]])
+        """For the paths and variances of the equations that the design supplies."""
+        panel, table, values = self.problem.panel, self.problem.table, {}
+        for regime, (group, wave) in enumerate(panel.regimes):
+            rows, at = table.regime(1, group, wave).rows, panel.rows_of(regime)[:_ROWS]
+            variances = [row for row in rows if row.is_variance and (row.is_implicit or row.wave)]
+            supplied = {row.left for row in variances}
+            paths = [row for row in rows if row.kind == "path" and row.left in supplied and not row.is_cross_level]
+            keys = [*((row.left, 0) for row in variances), *((row.right, row.lag) for row in paths)]
+            column = {key: j for j, key in enumerate(dict.fromkeys(keys))}
+            scale, data = (
+                np.array([panel.scale[1, name] for name, _ in column]),
+                np.full((len(at), len(column)), np.nan),
+            )
+            for (name, lag), j in column.items():
+                if name in self._within:
+                    data[:, j] = self._within[name][(at - lag).clip(0)] / scale[j]
+            data -= unit_means(data, np.zeros(len(data), np.intp), 1)
+            products = (sample_products(data) + np.eye(len(column))) / (len(data) + 1)
+            for variance in variances:
+                own, i = [row for row in paths if row.left == variance.left], column[variance.left, 0]
+                causes = [column[row.right, row.lag] for row in own]
                 slopes = np.linalg.solve(products[np.ix_(causes, causes)], products[causes, i])
-                variance = products[i, i] - slopes @ products[causes, i] if i in panel.observed else _LATENT_VARIANCE
-                for cell, value in zip([*own[size + causes], own[i]], [*slopes, max(variance, 1e-3)], strict=True):
-                    if cell in row_of and isinstance(name := working.rows[row_of[cell]].value, str):
-                        values[name] = value / cells.row_factor[row_of[cell]]
+                left = (
+                    products[i, i] - slopes @ products[causes, i] if variance.left in self._within else _LATENT_VARIANCE
+                )
+                values[str(variance.value)] = max(left, _EFFECT_VARIANCE) * scale[i] ** 2
+                values |= dict(zip((str(row.value) for row in own), slopes * scale[i] / scale[causes], strict=True))
         return values
 
     def _internal(self, values: Named) -> Floats:
