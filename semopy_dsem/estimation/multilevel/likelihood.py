@@ -10,11 +10,12 @@ import numpy as np
 
 from ...system import Floats
 from .matrices import Cells
+from .unit_factors import LEAST_SHARE_UNEXPLAINED, STANDARDISED
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_LEAST_VARIANCE = 0.02  # of standardised variables, so that the metric is finite at a variance of zero
+_SHARE_OF_ROUGHNESS = 0.05
 
 
 def sample_products(table: Floats) -> Floats:
@@ -53,6 +54,26 @@ class RegressionMetric:
             entries.append(products[one, other])
         return csr_array((np.concatenate(entries), (np.concatenate(ones), np.concatenate(others))), (cells.size,) * 2)
 
+    @cached_property
+    def _least_variances(self) -> tuple[Floats, Floats]:
+        """What the data cannot tell from zero at each level, which keeps the metric finite at a variance of zero."""
+        panel, study = self.panel, self.panel.study
+        steps = np.diff(panel.given, axis=0)[np.diff(study.unit) == 0]
+        roughness = np.nansum(steps**2, axis=0) / np.maximum((~np.isnan(steps)).sum(axis=0), 1) / 2
+        usual = np.median(roughness[roughness > 0]) if roughness.any() else 1.0
+        roughness = np.where(roughness > 0, roughness, usual).clip(max=1.0)
+        within = np.tile(_SHARE_OF_ROUGHNESS * roughness, (len(panel.regimes), 1))
+        of_means = dict(zip(panel.variables, roughness * study.units / len(study.place), strict=True))
+        between = np.array([of_means.get(name, _SHARE_OF_ROUGHNESS * usual) for name in panel.effects])
+        for row, places in zip(panel.table.rows, self.cells.row_cells, strict=True):
+            if not (row.is_variance and row.is_implicit):
+                continue
+            if row.level == 1 and row.left not in panel.table.latent:
+                within[np.isin(self.cells.places.within.diagonal(axis1=1, axis2=2), places)] = LEAST_SHARE_UNEXPLAINED
+            elif row.level == 2 and row.label == STANDARDISED:
+                between[panel.effects.index(row.left)] = LEAST_SHARE_UNEXPLAINED
+        return within, between
+
     def __call__(self, internal: Floats, cell_values: Floats) -> Floats:
         cells, weights = self.cells, np.zeros(len(cell_values))
         within, between, _ = cells.split(cell_values)
@@ -60,8 +81,10 @@ class RegressionMetric:
         # A disturbance may stand at level 2, and enter its equation with a fixed loading.
         loadings = np.where(cells.split(cells.is_free).within, 0.0, within)[:, :, cells.effect_column :]
         variances = within.diagonal(axis1=1, axis2=2).clip(0) + loadings**2 @ between_variances.mean(axis=0)
-        for own, variance in zip(cells.split(weights)[:2], (variances, between_variances), strict=True):
-            inverse_sd = (variance + _LEAST_VARIANCE) ** -0.5
+        for own, variance, least in zip(
+            cells.split(weights), (variances, between_variances), self._least_variances, strict=False
+        ):
+            inverse_sd = (variance + least) ** -0.5
             own[:] = inverse_sd[:, :, None]
             own[:, :, : own.shape[1]] *= inverse_sd[:, None, :]
         slopes = cells.row_slopes(internal).copy()
