@@ -92,7 +92,10 @@ class Constraints:
                 return None
             if (values >= -1e-13 * (np.abs(slopes) @ np.abs(internal[: self._own]))).all():
                 return internal
-            internal = internal + self.step(internal, factor, np.zeros(self.size))[0]
+            try:
+                internal = internal + self.step(internal, factor, np.zeros(self.size))[0]
+            except np.linalg.LinAlgError:
+                return None
         return None
 
 

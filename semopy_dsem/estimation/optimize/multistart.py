@@ -81,10 +81,7 @@ def multistart(
 def _optimizer(likelihood: Likelihood, constraints: Constraints, versions: Iterable[Floats]) -> NewtonOptimizer | None:
     for internal in versions:
         sizes = np.abs(internal) + 1e-3 * np.abs(internal).max(initial=0.0) + 1e-100
-        try:
-            feasible = constraints.restore(internal, Factor(np.diag(sizes**-2)) if constraints.texts else None)
-        except np.linalg.LinAlgError:
-            continue
+        feasible = constraints.restore(internal, Factor(np.diag(sizes**-2)) if constraints.texts else None)
         point = None if feasible is None else likelihood.at(feasible)
         if point is not None and np.isfinite(point.score).all():
             return NewtonOptimizer(likelihood, constraints, point)

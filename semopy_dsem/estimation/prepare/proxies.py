@@ -32,6 +32,7 @@ def add_proxies(table: Floats, coordinates: Scaling) -> None:
             ),
         )
         rows = [row for row in effects[name] if row.left not in waiting]
+        rows = [row for row in rows if row.is_loading] or rows
         soonest = min((row.lag for row in rows), default=0)
         rows = [row for row in rows if row.lag == soonest]
         waiting.remove(name)
