@@ -1,4 +1,8 @@
-"""Models whose maximum is least squares: recursive equations, and groups that share all their causes, as in a VAR."""
+"""Ordinary least squares (OLS), where it is the maximum: recursive equations, and groups with the same causes, as a VAR.
+
+Within a group the slopes have covariance `kron(omega, inv(X'X))`, and the residual moments that of a Wishart matrix
+(Lutkepohl 2005, New Introduction to Multiple Time Series Analysis, section 3.4).
+"""
 
 from __future__ import annotations
 
@@ -6,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..data import triangular_root
 from ..system import Floats, Integers
 from .likelihood.fiml import FimlLikelihood, FimlPoint
-from .linear_algebra import invert, triangular_root
+from .linear_algebra import invert
 from .optimize import OptimizeResult, Uncertainty
 from .problem import Problem
 
@@ -28,7 +33,7 @@ def regression_groups(problem: Problem) -> list[Group] | None:
     regressions, (a, b, _, _) = problem.starts.regressions[0], main.slopes(problem.starts.plain)
     if not main.is_linear or len(a) != main.parameters or working.inequalities or regressions.endogenous.any():
         return None
-    lower, upper = problem.restrictions.lower, problem.restrictions.upper
+    lower, upper = problem.constraints.lower, problem.constraints.upper
     if (lower != np.where(a == b, 0, -np.inf)).any() or np.isfinite(upper).any():
         return None
     if any(row.is_fixed and not row.is_zero for row in working.covariances):
@@ -80,7 +85,7 @@ def _put(covariance: Floats, at: Integers, block: Floats, units: Floats) -> None
 
 
 def least_squares(problem: Problem, groups: list[Group], draws: Floats) -> Floats:
-    """`theta` for each of many data sets, (draws, grid rows, observed variables). Every intercept must be loose."""
+    """`theta` for each of many data sets, (draws, grid rows, observed variables). Every intercept must be unrestricted."""
     main, likelihood = problem.main, problem.likelihood
     assert isinstance(likelihood, FimlLikelihood)
     windows = likelihood.windows
@@ -95,7 +100,7 @@ def least_squares(problem: Problem, groups: list[Group], draws: Floats) -> Float
         is_singular = ~(np.linalg.slogdet(left)[0] > 0)
         left[is_singular], right[is_singular] = np.eye(len(at)), np.nan
         weights[:, equations[:, None], at] = -np.linalg.solve(left, right).transpose(0, 2, 1)
-    # The entry for a loose intercept is taken as it stands, so it is given in the user's units here.
+    # The entry for an unrestricted intercept is taken as it stands, so it is given in the user's units.
     intercepts = (weights @ (means / windows.scale)[:, :, None]) * windows.scale[: main.size, None]
     table = np.concatenate([weights @ products @ weights.transpose(0, 2, 1), -weights, intercepts], axis=2)
     a, b, _, slope = main.slopes(problem.starts.plain)

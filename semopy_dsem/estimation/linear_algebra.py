@@ -48,11 +48,6 @@ def invert(matrix: Floats) -> Floats:
     return np.asarray(np.linalg.inv(matrix), dtype=np.float64)
 
 
-def triangular_root(table: Floats) -> Floats:
-    """A triangle with the same cross-products."""
-    return np.asarray(np.linalg.qr(table, mode="r"), dtype=np.float64)
-
-
 def is_positive_definite(matrix: Floats) -> bool:
     try:
         np.linalg.cholesky(matrix)

@@ -9,8 +9,7 @@ import numpy as np
 
 from ..errors import DsemError
 from ..options import FitOptions
-from ..syntax import Specification
-from ..system import Flags, Floats
+from ..system import Floats
 from .fit import Fit
 from .least_squares import least_squares, regression_groups
 from .likelihood.fiml import FimlLikelihood
@@ -30,15 +29,6 @@ def same_start(fit: Fit) -> FitOptions:
     return replace(fit.options, initial=None if fit.initial == "none" else fit.initial, se="observed")
 
 
-def fit_on_same_rows(fit: Fit, specification: Specification, rows: Flags | None = None) -> Fit:
-    """Another model of the fit's columns, with its kind of start, on `rows` or else on its rows.
-
-    The model is not checked: what the data leave open is in `unidentified`. If it looks further back than those rows
-    allow it has fewer, so to compare lag orders, pass the rows of the longest.
-    """
-    return fit.refit(specification, rows=rows)
-
-
 def refit_many(fit: Fit, draws: Floats) -> Floats:
     return fit.refit_many(draws)
 
@@ -48,8 +38,8 @@ def refit_draws(fit: SeriesFit, draws: Floats) -> Floats:
         problem = fit.problem
         slots = [fit.series.columns.index(name) for name in fit.specification.observed]
         groups = None if problem.pinned or fit.flat_directions.size else regression_groups(problem)
-        if groups and len(problem.coordinates.loose) == problem.main.size:
-            size = len(draws) * len(problem.design.rows) * len(problem.main.columns)
+        if groups and len(problem.scaling.unrestricted) == problem.main.size:
+            size = len(draws) * len(problem.sample.rows) * len(problem.main.columns)
             batches = np.array_split(draws, min(size // _BATCH_CELLS + 1, max(len(draws), 1)))
             return np.vstack([least_squares(problem, groups, batch[:, :, slots]) for batch in batches])
         thetas = np.full((len(draws), len(fit.theta)), np.nan)
@@ -64,10 +54,10 @@ def refit_draws(fit: SeriesFit, draws: Floats) -> Floats:
 
 def _climb(fit: SeriesFit, problem: Problem, internal: Floats, values: Floats, slots: list[int]) -> Floats | float:
     if isinstance(problem.likelihood, FimlLikelihood):
-        windows = Windows(problem.main, values[:, slots], problem.redundant, problem.design.rows)
+        windows = Windows(problem.main, values[:, slots], problem.redundant, problem.sample.rows)
         likelihood = FimlLikelihood(problem.main, windows, None)
         if point := likelihood.at(internal):
-            optimizer = NewtonOptimizer(likelihood, problem.restrictions, point)
+            optimizer = NewtonOptimizer(likelihood, problem.constraints, point)
             optimizer.approach()
             if (optimum := optimizer.finish()).is_maximum:
                 return problem.theta(optimum.point.internal)

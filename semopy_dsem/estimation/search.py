@@ -25,7 +25,7 @@ def search(problem: Problem, warm: Floats | None) -> SearchResult:
         reflect=partial(_beyond_infinity, problem.main),
         is_unwanted=partial(_has_explosive_loop, problem.main) if len(problem.names) < 500 else None,
     )
-    return multistart(problem.likelihood, problem.restrictions, _starts(problem), hints, warm)
+    return multistart(problem.likelihood, problem.constraints, _starts(problem), hints, warm)
 
 
 def starting_values(specification: Specification, series: Series) -> tuple[Iterator[Iterator[Floats]], SearchHints]:
@@ -51,7 +51,7 @@ def starting_values(specification: Specification, series: Series) -> tuple[Itera
 
 def _starts(problem: Problem) -> Iterator[Iterable[Floats]]:
     suggested = {i: p.start for i, p in enumerate(problem.working.parameters) if p.start is not None}
-    for i in problem.coordinates.loose_parameters.tolist():
+    for i in problem.scaling.intercept_parameters.tolist():
         suggested.pop(i, None)
     if suggested:
         internal = problem.starts.plain.copy()
@@ -61,27 +61,27 @@ def _starts(problem: Problem) -> Iterator[Iterable[Floats]]:
 
 
 def _hints(problem: Problem) -> SearchHints:
-    working, design, regressions = problem.working, problem.design, problem.starts.regressions[0]
+    working, sample, regressions = problem.working, problem.sample, problem.starts.regressions[0]
     return SearchHints(
-        cells=len(design.rows) * len(working.observed),
+        cells=len(sample.rows) * len(working.observed),
         has_latents=bool(working.latent) or problem.starts.has_sparse_columns,
         has_endogenous_causes=bool(regressions.endogenous.any()),
         is_instrumented=regressions.is_instrumented,
         is_nonlinear=not problem.main.is_linear,
-        is_static=design.is_static,
-        share_observed=float(design.known.mean()),
+        is_static=sample.is_static,
+        share_observed=float(sample.known.mean()),
         has_suggested_start=any(parameter.start is not None for parameter in working.parameters),
     )
 
 
 def _has_explosive_loop(equations: Equations, internal: Floats) -> bool:
-    weights = equations.matrices(internal[: equations.parameters])[0]
+    weights = equations.matrices(internal)[0]
     return bool(np.abs(1 - np.linalg.eigvals(weights[:, : len(weights)])).max() >= 1)
 
 
 def _beyond_infinity(equations: Equations, internal: Floats) -> Floats | None:
     """A path that runs off to infinity often comes back from the other side, to a maximum there."""
-    a, b, parameter, slope = equations.slopes(internal[: equations.parameters])
+    a, b, parameter, slope = equations.slopes(internal)
     is_far = (np.abs(slope * internal[parameter]) > _FAR) & (a != b)
     is_covariance, is_intercept = b < equations.size, b == equations.size + len(equations.columns) - 1
     if not (is_far & ~is_covariance & ~is_intercept).any():

@@ -14,13 +14,13 @@ from ..identifiability import Verdicts
 from ..options import FitOptions
 from ..syntax import Cell, Parameter, Row, names_in
 from ..system import Flags, Floats, Integers, Layout
-from .fit import FinalState, Fit, PredictionErrors, ScoreTests, UnitEffects
+from .fit import FinalState, Fit, PredictionErrors, ScoreTests
 from .identification import conventional_signs, unidentified_rows
 from .least_squares import closed_form
 from .likelihood.fiml import FimlLikelihood, FimlPoint
 from .likelihood.state_space import StateSpacePoint
 from .linear_algebra import guarded, regularised
-from .optimize import OptimizeResult, Uncertainty, maximise_from, sandwich, score_test, uncertainty
+from .optimize import OptimizeResult, Uncertainty, sandwich, score_test, uncertainty
 from .prepare.sample import count
 from .problem import Conversion, Problem
 from .refitting import refit_draws
@@ -36,15 +36,10 @@ class SeriesFit(Fit):
     """`loglik` is conditional on the sources and, under a conditional start, on the first rows."""
 
     problem: Problem
-    nuisance: Mapping[str, float]
 
     @cached_property
     def layout(self) -> Layout:
-        return self.problem.coordinates.layout if self.problem.working is self.table else Layout(self.specification)
-
-    @property
-    def has_unit_means(self) -> bool:
-        return self.unit_effects is not None
+        return self.problem.scaling.layout if self.problem.working is self.table else Layout(self.specification)
 
     def values_for(self, problem: Problem) -> dict[str, float]:
         """The estimates, without those of the sources' equations if that problem has other ones."""
@@ -52,7 +47,7 @@ class SeriesFit(Fit):
         implicit = [[row for row in table.rows if row.is_implicit] for table in (self.table, problem.table)]
         if implicit[0] != implicit[1]:
             values = dict(list(values.items())[:written])
-        return values | dict(self.nuisance)
+        return values
 
     def _point(self, problem: Problem) -> FimlPoint | StateSpacePoint:
         return _point_at(problem, problem.internal(self.values_for(problem)))
@@ -69,22 +64,22 @@ class SeriesFit(Fit):
 
     def predictions(self) -> Floats:
         problem, written = self.problem, self.written
-        main, coordinates = problem.main, problem.coordinates
+        main, scaling = problem.main, problem.scaling
         with guarded():
             point = self._point(problem)
             means = point.predicted_means(np.isin(main.names, written.sources))
-        grid = np.full((len(self.rows), len(coordinates.scale)), np.nan)
-        grid[np.ix_(problem.design.rows, main.variables)] = means
-        grid[:, coordinates.places(written.sources)] = grid[~self.rows] = np.nan
-        grid = grid * coordinates.scale + coordinates.centres(point.internal[: main.parameters])
+        grid = np.full((len(self.rows), len(scaling.scale)), np.nan)
+        grid[np.ix_(problem.sample.rows, main.variables)] = means
+        grid[:, scaling.places(written.sources)] = grid[~self.rows] = np.nan
+        grid = grid * scaling.scale + scaling.centres(point.internal)
         grid = grid[:, : len(written.variables)]
-        return grid if problem.design.trends is None else grid + problem.design.trends
+        return np.asarray(grid if problem.sample.trends is None else grid + problem.sample.trends)
 
     def prediction_errors(self) -> Iterator[PredictionErrors]:
         problem = self.problem
         names = np.array(problem.main.names, dtype=object)
         for places, seen, errors, covariance in self._point(problem).prediction_errors():
-            yield PredictionErrors(problem.design.rows[places], names[seen].tolist(), errors, covariance)
+            yield PredictionErrors(problem.sample.rows[places], names[seen].tolist(), errors, covariance)
 
     def score_tests(self, rows: Sequence[Row]) -> ScoreTests:
         step = max(_SCORE_TEST_BATCH, len(self.theta) // 2)
@@ -103,11 +98,11 @@ class SeriesFit(Fit):
         present = {row.name: held.get(cell, 0.0) for cell, row in freed.items()}
         point = problem.likelihood.at(problem.internal(self.values_for(problem) | present))
         tests = np.full((2, len(added)), np.nan)
-        if point is not None and np.array_equal(problem.design.mask(), self.rows):
+        if point is not None and np.array_equal(problem.sample.mask(), self.rows):
             new = np.flatnonzero(
                 (problem.free >= old) & (problem.free < len(parameters))
             )  # the data may leave a row no room at all
-            tests[:, problem.free[new] - old] = score_test(problem.likelihood, problem.restrictions, point, new)
+            tests[:, problem.free[new] - old] = score_test(problem.likelihood, problem.constraints, point, new)
         elif len(added) > 1:  # some row changes the likelihood even at its present value
             half = len(added) // 2
             return np.hstack([self._score_tests(added[:half]), self._score_tests(added[half:])])
@@ -117,7 +112,7 @@ class SeriesFit(Fit):
         with guarded():
             problem = Problem(self.written, series, replace(self._same_start, se="observed"))
             loglik, joint_loglik = self._point(problem).logliks()
-        used = problem.design.mask()
+        used = problem.sample.mask()
         return replace(
             self,
             series=series,
@@ -125,7 +120,7 @@ class SeriesFit(Fit):
             loglik=loglik,
             joint_loglik=joint_loglik,
             rows=used,
-            counts=count(self.written, series, problem.design, used),
+            counts=count(self.written, series, problem.sample, used),
             is_complete=_is_complete(problem),
             warnings=series.warnings,
         )
@@ -176,29 +171,22 @@ def _maximum(problem: Problem, start: Mapping[str, float] | None) -> tuple[Optim
     if solved := closed_form(problem):
         return *solved, False
     optimum, is_surpassed = search(problem, None if start is None else problem.internal(start))
-    if optimum is not None and not optimum.is_maximum and problem.effects.size > 1:
-        optimum = _with_pivoting(problem, optimum)
     if optimum is None or not optimum.is_maximum:
         raise failure(problem, optimum)
     return optimum, _uncertainty(problem, optimum, expected=problem.options.se == "expected"), is_surpassed
 
 
 def _uncertainty(problem: Problem, optimum: OptimizeResult, *, expected: bool) -> Uncertainty:
-    means = None if problem.likelihood.has_analytic_information else problem.coordinates.loose_parameters
-    return uncertainty(problem.likelihood, problem.restrictions, optimum, expected=expected, means=means)
+    means = None if problem.likelihood.has_analytic_information else problem.scaling.intercept_parameters
+    return uncertainty(problem.likelihood, problem.constraints, optimum, expected=expected, means=means)
 
 
 def _assemble(verdicts: Verdicts, problem: Problem, optimum: OptimizeResult, spread: Uncertainty, se: str) -> SeriesFit:
-    table, design, internal = problem.table, problem.design, optimum.point.internal
-    theta, change, limits, own = (
-        problem.theta(internal),
-        Conversion(problem, internal),
-        problem.restrictions,
-        len(problem.free),
-    )
+    table, sample, internal = problem.table, problem.sample, optimum.point.internal
+    theta, change = problem.theta(internal), Conversion(problem, internal)
 
     def is_admissible(trial: Floats) -> bool:
-        return bool((limits.slack(np.concatenate([trial[problem.free], internal[own:]])) > -1e-9).all())
+        return bool((problem.constraints.slack(trial[problem.free]) > -1e-9).all())
 
     signs = conventional_signs(verdicts, table, theta, is_admissible)
 
@@ -211,14 +199,14 @@ def _assemble(verdicts: Verdicts, problem: Problem, optimum: OptimizeResult, spr
 
     robust = _robust(problem, optimum, spread.covariance) if se in ("robust", "cluster") else None
     covariance = in_user_units(spread.covariance)
-    flat, scales = _with_unbridged(problem, change.apply(spread.flat), change.scales(spread.scales))
+    flat, scales = _with_links_left_open(problem, change.apply(spread.flat), change.scales(spread.scales))
     theta, flat = theta * signs + 0.0, flat * signs[:, None]
     counted, rank = problem.free[problem.free < len(problem.specification.parameters)], 0
     if flat.size:
         sizes = np.linalg.svd(flat[counted] / scales[counted, None], compute_uv=False)
         rank = int((sizes > 1e-4).sum())
     redundant = max(rank, verdicts.missing_restrictions - len(set(problem.normalised) - set(verdicts.absorbed)))
-    used, (loglik, joint_loglik) = design.mask(), problem.own(optimum.point).logliks()
+    used, (loglik, joint_loglik) = sample.mask(), problem.own(optimum.point).logliks()
     return SeriesFit(
         verdicts=verdicts,
         table=table,
@@ -233,13 +221,11 @@ def _assemble(verdicts: Verdicts, problem: Problem, optimum: OptimizeResult, spr
         unidentified=unidentified_rows(verdicts, table, theta, flat, scales),
         loglik=loglik,
         joint_loglik=joint_loglik,
-        free_parameters=len(counted) + len(problem.effects.parameters) - redundant,
-        initial=design.initial,
-        diffuse=design.diffuse,
+        free_parameters=len(counted) - redundant,
+        initial=sample.initial,
+        diffuse=sample.diffuse,
         rows=used,
-        counts=count(problem.specification, problem.series, design, used),
-        unit_effects=_unit_effects(problem, internal, spread) if design.random else None,
-        nuisance=dict(zip(problem.names[own:], internal[own:].tolist(), strict=True)),
+        counts=count(problem.specification, problem.series, sample, used),
         normalised=tuple(row.name for row in table.intercepts if row.value in problem.normalised),
         is_complete=_is_complete(problem),
         problem=problem,
@@ -247,63 +233,28 @@ def _assemble(verdicts: Verdicts, problem: Problem, optimum: OptimizeResult, spr
 
 
 def _is_complete(problem: Problem) -> bool:
-    specification, design, likelihood = problem.specification, problem.design, problem.likelihood
+    specification, sample, likelihood = problem.specification, problem.sample, problem.likelihood
     if not isinstance(likelihood, FimlLikelihood) or specification.latent:
         return False
     needed = [name not in problem.working.sources for name in specification.observed]
-    return bool(design.known.all() or design.known[design.rows][:, needed].all())
+    return bool(sample.known.all() or sample.known[sample.rows][:, needed].all())
 
 
 def _robust(problem: Problem, optimum: OptimizeResult, covariance: Floats) -> Floats:
     scores = problem.own(optimum.point).row_scores()
-    if problem.options.se != "cluster" and not problem.design.random:
+    if problem.options.se != "cluster":
         return sandwich(scores, covariance)
-    firsts = np.flatnonzero(np.diff(problem.design.row_unit, prepend=-1))
+    firsts = np.flatnonzero(np.diff(problem.sample.row_unit, prepend=-1))
     return len(firsts) / max(len(firsts) - 1, 1) * sandwich(np.add.reduceat(scores, firsts), covariance)
 
 
-def _with_pivoting(problem: Problem, stuck: OptimizeResult) -> OptimizeResult:
-    """A small early pivot of the between-unit root makes a curved ridge, along which Newton steps only crawl."""
-    own, internal = problem.effects, stuck.point.internal
-    order = own.largest_first(internal)
-    pivoted = Problem(problem.specification, problem.series, problem.options, problem.rows, effect_order=order)
-    found = maximise_from(
-        pivoted.likelihood,
-        pivoted.restrictions,
-        pivoted.effects.with_coefficients(internal, own.coefficients(internal)),
-    )
-    if found is None:
-        return stuck
-    internal = found.point.internal
-    return (
-        maximise_from(
-            problem.likelihood,
-            problem.restrictions,
-            own.with_coefficients(internal, pivoted.effects.coefficients(internal)),
-        )
-        or stuck
-    )
-
-
-def _with_unbridged(problem: Problem, flat: Floats, scales: Floats) -> tuple[Floats, Floats]:
+def _with_links_left_open(problem: Problem, flat: Floats, scales: Floats) -> tuple[Floats, Floats]:
     """Such a row was held at zero. If it is a path, the rest of its equation has taken up its share."""
-    if not problem.unbridged:
+    if not problem.without_overlap:
         return flat, scales
-    equations = {row.left for row in problem.unbridged if row.kind == "path"}
-    rows = [row for row in problem.specification.rows if row.left in equations or row in problem.unbridged]
+    equations = {row.left for row in problem.without_overlap if row.kind == "path"}
+    rows = [row for row in problem.specification.rows if row.left in equations or row in problem.without_overlap]
     names = {name for row in rows for name in names_in(row.value)}
     is_open = np.array([parameter.name in names for parameter in problem.table.parameters])
     scales = np.where(is_open & (scales == 0), 1.0, scales)
     return np.hstack([flat, np.diag(scales)[:, is_open]]), scales
-
-
-def _unit_effects(problem: Problem, internal: Floats, spread: Uncertainty) -> UnitEffects:
-    effects = problem.effects
-    coefficients, moments = effects.coefficients(internal), effects.second_moments()
-    covariance = coefficients @ moments @ coefficients.T
-    for direction in spread.flat.T:
-        change = effects.coefficients(direction) @ moments @ coefficients.T
-        covariance[np.abs(change + change.T) > 1e-3 * effects.coefficients(spread.scales).max(initial=0.0)] = np.nan
-    scale = problem.coordinates.scale[effects.variables]
-    slopes, root = np.split(coefficients * scale[:, None], [effects.width - effects.size], axis=1)
-    return UnitEffects(effects.names, covariance * np.outer(scale, scale), root, slopes, effects.covariates)

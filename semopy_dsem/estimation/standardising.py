@@ -8,7 +8,6 @@ from ..system import Floats
 from .fit import Fit
 from .prepare.sample import observed_values
 from .prepare.sources import pairwise_products
-from .smoothing import Smoother
 
 
 def standardised_estimates(fit: Fit, estimates: Floats) -> Floats:
@@ -36,7 +35,7 @@ def _variances(fit: Fit) -> Floats:
     values[:, observed] = observed_values(specification, fit.series)[fit.rows]
     uncertain = np.zeros(len(position))
     if specification.max_lag and specification.latent:
-        latent, (means, errors) = [position[name] for name in specification.latent], Smoother(fit).cells
+        latent, (means, errors) = [position[name] for name in specification.latent], fit.smoothed()
         values[:, latent], uncertain[latent] = (
             means[fit.rows][:, latent],
             (errors[fit.rows][:, latent] ** 2).mean(axis=0),
@@ -45,8 +44,6 @@ def _variances(fit: Fit) -> Floats:
     values -= np.nansum(values, axis=0) / seen.sum(axis=0)
     if specification.max_lag:
         variances = np.nansum(values**2, axis=0) / seen.sum(axis=0) + uncertain
-        if fit.unit_effects:
-            variances[[position[name] for name in fit.unit_effects.variables]] -= fit.unit_effects.covariance.diagonal()
         return np.asarray(variances)
     system, sources = fit.system, [position[name] for name in specification.sources]
     system.omega[np.ix_(sources, sources)] = pairwise_products(values[:, sources])[0]

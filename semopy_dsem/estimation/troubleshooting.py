@@ -7,15 +7,16 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from ..errors import ConvergenceError, UnidentifiedError
-from ..phrases import listed
+from ..graph import feedback_groups
+from ..phrases import counted, listed
 from ..syntax import Row, Specification, lagged_name, names_in
-from ..system import Floats, System, roots
+from ..system import Floats, System, largest_modulus, reduced_form
 from .fit import Fit
 from .likelihood.fiml import FimlLikelihood
 from .linear_algebra import Factor
 from .optimize import Constraints, OptimizeResult
 from .prepare.sample import observed_columns
-from .prepare.structure import independent_columns, reachable, unit_root_variables
+from .prepare.structure import independent_columns, unit_root_variables
 from .problem import Problem
 
 _LISTED = 12
@@ -45,16 +46,16 @@ def _equation_rows(specification: Specification, variable: str) -> str:
 
 def require_disturbances(problem: Problem) -> None:
     """The likelihood has no maximum if an equation can fit its rows exactly."""
-    specification, design, likelihood = problem.specification, problem.design, problem.likelihood
+    specification, sample, likelihood = problem.specification, problem.sample, problem.likelihood
     free = {row.left for row in specification.covariances if row.is_variance and not row.is_fixed}
-    first = design.values[design.rows[:50]]
+    first = sample.values[sample.rows[:50]]
     for slot in np.flatnonzero(~(np.fmin.reduce(first) < np.fmax.reduce(first))):
         if (name := specification.observed[slot]) in free and name not in specification.sources:
-            column = design.values[design.rows, slot]
+            column = sample.values[sample.rows, slot]
             if np.fmin.reduce(column) == np.fmax.reduce(column):
                 raise UnidentifiedError(
                     f"This data set cannot determine {_equation_rows(specification, name)}: '{name}' is constant in "
-                    f"the {_rows(len(column))} used. Take it out of the model, or use rows in which it varies."
+                    f"the {counted(len(column), 'row')} used. Take it out of the model, or use rows in which it varies."
                 )
     if isinstance(likelihood, FimlLikelihood) and likelihood.is_complete:
         variances = problem.main.matrices(problem.starts.plain)[1].diagonal()
@@ -63,16 +64,15 @@ def require_disturbances(problem: Problem) -> None:
                 raise UnidentifiedError(_exact_fit(problem, [name]))
 
 
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"
-
-
 def _exact_fit(problem: Problem, names: Sequence[str]) -> str:
-    specification, count = problem.specification, len(problem.design.rows)
+    specification, count = problem.specification, len(problem.sample.rows)
     rows = listing(row.name for row in specification.rows if row.left in names and not row.is_fixed)
     quoted = _variables(names)
     if count <= len(observed_columns(specification)):
-        return f"This data set cannot determine {rows}: {_rows(count)} are too few. Use more rows or fewer parameters."
+        return (
+            f"This data set cannot determine {rows}: {counted(count, 'row')} are too few. "
+            "Use more rows or fewer parameters."
+        )
     return (
         f"This data set cannot determine {rows}: the model can fit {quoted} without any error, so the likelihood has "
         "no maximum. Too few values are observed, or the columns are collinear. Remove a redundant column, or declare "
@@ -82,14 +82,14 @@ def _exact_fit(problem: Problem, names: Sequence[str]) -> str:
 
 def failure(problem: Problem, optimum: OptimizeResult | None) -> ConvergenceError | UnidentifiedError:
     if optimum is None:
-        if problem.design.known.all() and not problem.specification.latent and (collinear := _collinear(problem)):
+        if problem.sample.known.all() and not problem.specification.latent and (collinear := _collinear(problem)):
             return UnidentifiedError(_exact_fit(problem, [name for name, _ in collinear]))
         return ConvergenceError(
             "No values of the parameters were found that obey the constraints and give the data a density. Check that "
             "fixed values and bounds leave the variances positive, and under a stationary start the dynamics stable."
         )
     main, internal = problem.main, optimum.point.internal
-    omega = main.matrices(internal[: main.parameters])[1]
+    omega = main.matrices(internal)[1]
     noisy = np.flatnonzero(
         [not any(r.is_variance and r.is_zero and r.left == n for r in problem.working.covariances) for n in main.names]
     )
@@ -100,8 +100,8 @@ def failure(problem: Problem, optimum: OptimizeResult | None) -> ConvergenceErro
     information = np.nan_to_num(optimum.information, posinf=0.0, neginf=0.0)
     direction = np.abs(Factor(optimum.metric).eigen(information)[1][:, 0]) * np.sqrt(optimum.metric.diagonal().clip(0))
     moving = [name for name, size in zip(problem.names, direction, strict=True) if size > 0.2 * direction.max()]
-    rows = listing(row.name for row in _rows_of(problem.specification, moving)) or "the unit means or missing sources"
-    advice = " For trending series, try initial='conditional'." * (problem.design.initial == "stationary")
+    rows = listing(row.name for row in _rows_of(problem.specification, moving)) or "the equations of incomplete sources"
+    advice = " For trending series, try initial='conditional'." * (problem.sample.initial == "stationary")
     return ConvergenceError(
         f"No maximum of the likelihood was found from any start: it is flattest or still rising in {rows}. The data "
         "may say too little about them, as with weak instruments or indicators. Simplify the model, bound or fix one "
@@ -111,11 +111,11 @@ def failure(problem: Problem, optimum: OptimizeResult | None) -> ConvergenceErro
 
 def _collinear(problem: Problem) -> list[tuple[str, int]]:
     """The observed columns that are constant, or combinations of others, in the complete rows."""
-    specification, design = problem.specification, problem.design
+    specification, sample = problem.specification, problem.sample
     columns = observed_columns(specification)
     slots, lags = np.array(columns).T
-    rows = design.rows[design.rows - np.repeat(design.begin - design.lead, design.end - design.begin) >= lags.max()]
-    table = design.values[rows[:, None] - lags, slots]
+    rows = sample.rows[sample.rows - np.repeat(sample.begin - sample.lead, sample.end - sample.begin) >= lags.max()]
+    table = sample.values[rows[:, None] - lags, slots]
     table = table[~np.isnan(table).any(axis=1)]
     kept = set(independent_columns(np.column_stack([np.ones(len(table)), table - table[:1]])))
     return [
@@ -125,18 +125,18 @@ def _collinear(problem: Problem) -> list[tuple[str, int]]:
 
 def undetermined(problem: Problem, names: Sequence[str]) -> str:
     """Says which rows the data leave open, and the likeliest cause."""
-    specification, design = problem.specification, problem.design
+    specification, sample = problem.specification, problem.sample
     rows = [row for row in specification.rows if row.name in names]
     involved = {side for row in rows for side in (row.left, row.right)}
     slots = [slot for slot, name in enumerate(specification.observed) if name in involved]
-    seen = design.known[design.rows]
+    seen = sample.known[sample.rows]
     together = seen.T.astype(np.float64) @ seen
     apart = [(i, j) for i in slots for j in range(len(together)) if not together[i, j]]
-    longest = int((design.end - design.begin).max()) + design.lead
+    longest = int((sample.end - sample.begin).max()) + sample.lead
     if empty := [specification.observed[i] for i, j in apart if i == j]:
         cause = f"{_variables(empty)} has no values. Fill it in or take it out of the model."
     elif (
-        len(design.rows) > len(together)
+        len(sample.rows) > len(together)
         and seen.all(axis=1).sum() > len(together)
         and (collinear := _collinear(problem))
     ):
@@ -145,9 +145,9 @@ def undetermined(problem: Problem, names: Sequence[str]) -> str:
     elif apart:
         pair = " and ".join(f"'{specification.observed[slot]}'" for slot in apart[0])
         cause = f"{pair} are never observed together. Fix or remove what links them."
-    elif (not design.is_static and longest <= 2 * specification.max_lag + 2) or (design.random and longest < 3):
-        cause = f"the longest unbroken run has {_rows(longest)}, too few waves for this model. Add waves or simplify it"
-        cause += ", or pass intercepts='pooled' if the units share their means." if design.random else "."
+    elif not sample.is_static and longest <= 2 * specification.max_lag + 2:
+        cause = f"the longest unbroken run has {counted(longest, 'row')}, too few waves for this model. "
+        cause += "Add waves or simplify it."
     else:
         cause = (
             "the likelihood is flat in them at the estimate, because too few values are observed, a path or variance "
@@ -158,10 +158,9 @@ def undetermined(problem: Problem, names: Sequence[str]) -> str:
 
 def concerns(problem: Problem, optimum: OptimizeResult, variances: Floats, fit: Fit) -> Iterator[str]:
     """`variances` are those of the internal parameters."""
-    yield from boundary_warnings(problem.working, problem.restrictions, optimum)
-    yield from _between(problem, fit)
+    yield from boundary_warnings(problem.working, problem.constraints, optimum)
     yield from _weak_instruments(problem, optimum, variances, fit)
-    yield from system_warnings(fit, problem.coordinates.scale[: len(fit.specification.variables)])
+    yield from system_warnings(fit, problem.scaling.scale[: len(fit.specification.variables)])
 
 
 def system_warnings(fit: Fit, scale: Floats) -> Iterator[str]:
@@ -188,26 +187,12 @@ def boundary_warnings(table: Specification, constraints: Constraints, optimum: O
         yield f"The estimate rests on the limit of {listing(others)}. Standard errors treat that limit as an equality."
 
 
-def _between(problem: Problem, fit: Fit) -> Iterator[str]:
-    if effects := fit.unit_effects:
-        scale = problem.coordinates.scale[problem.effects.variables]
-        if same := [
-            name
-            for name, v in zip(effects.variables, effects.covariance.diagonal() / scale**2, strict=True)
-            if v < 1e-8
-        ]:
-            yield (
-                f"The between-unit variance of {_variables(same)} is estimated at zero. If the data were centred "
-                "on each unit's mean, fit the raw values instead: centring biases autoregressions downwards."
-            )
-
-
 def _weak_instruments(problem: Problem, optimum: OptimizeResult, variances: Floats, fit: Fit) -> Iterator[str]:
     """Shea's partial R-squared is the ratio of a path's variance under least squares to its actual one."""
     regressions, main = problem.starts.regressions[0], problem.main
     if not regressions.endogenous.any():
         return
-    a, b, parameter, _ = main.slopes(optimum.point.internal[: main.parameters])
+    a, b, parameter, _ = main.slopes(optimum.point.internal)
     is_observed = np.array([name not in fit.specification.latent for name in main.names])
     at = np.flatnonzero((b >= main.size) & (b < 2 * main.size))
     at = at[(regressions.endogenous[:, : main.size] & is_observed & is_observed[:, None])[a[at], b[at] - main.size]]
@@ -246,18 +231,14 @@ def _unstable(fit: Fit, system: System) -> Iterator[str]:
     specification = fit.specification
     if not specification.max_lag:
         return
-    reduced = np.linalg.solve(np.eye(len(system.omega)) - system.paths[0], system.paths[1:])
-    if np.abs(reduced).sum(axis=(0, 2)).max() < 0.99:
+    if np.abs(reduced_form(system).paths).sum(axis=(0, 2)).max() < 0.99:  # a bound on the roots
         return
-    reach, position = reachable(specification, specification.paths), specification.position
-    skipped = {
-        *unit_root_variables(specification),
-        *(r.left for r in specification.paths if r.name in fit.unidentified),
-    }
-    lagging = (position[row.left] for row in specification.paths if row.lag)
-    for group in dict.fromkeys(tuple(np.flatnonzero(reach[i] & reach[:, i]).tolist()) for i in lagging):
-        names = [specification.variables[i] for i in group]
-        largest = np.abs(roots(system, group)).max(initial=0.0) if skipped.isdisjoint(names) else 0.0
+    open_equations = (row.left for row in specification.paths if row.name in fit.unidentified)
+    skipped = {*unit_root_variables(specification), *open_equations}
+    for names in feedback_groups(specification, specification.paths, delayed=True):
+        if not skipped.isdisjoint(names):
+            continue
+        largest = largest_modulus(system, [specification.position[name] for name in names])
         if fit.initial == "stationary" and largest > max(0.99, 1 - 2 * fit.counts.segments / fit.nobs):
             yield (
                 f"The estimated dynamics of {_variables(names)} are nearly unstable: the largest root is "

@@ -84,13 +84,13 @@ def test_likelihood_is_the_dense_normal_density(case, seed):
     problem = build(specification, frame, options)
     theta, point = random_point(problem, random)
     effects = problem.effects
-    root = effects.coefficients(point.internal) * problem.coordinates.scale[effects.variables, None]
+    root = effects.coefficients(point.internal) * problem.scaling.scale[effects.variables, None]
     units = [
         [day[list(specification.observed)].to_numpy() for _, day in unit.groupby("day")]
         for _, unit in frame.groupby("id")
     ]
     dense = sum(
-        Unit(specification, theta, runs, problem.design.initial, effects.names, root @ root.T).loglik()
+        Unit(specification, theta, runs, problem.sample.initial, effects.names, root @ root.T).loglik()
         for runs in units
     )
     assert point.logliks()[0] == pytest.approx(dense, abs=1e-6)

@@ -1,4 +1,8 @@
-"""A symmetric banded matrix: its determinant, solutions, and the entries of its inverse within the band."""
+"""The Cholesky factor of a symmetric banded matrix: its determinant, solutions, and the band of its inverse.
+
+With `Q = L L'`, the inverse `S` obeys `L' S = inv(L)`, which gives its band from the last row backwards without any
+entry outside it (Takahashi, Fagan and Chen 1973; Rue and Held 2005, Gaussian Markov Random Fields, section 2.3).
+"""
 
 from __future__ import annotations
 

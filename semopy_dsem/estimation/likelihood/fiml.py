@@ -1,8 +1,10 @@
-"""The likelihood of rows that are independent given their observed lags and sources.
+"""Full information maximum likelihood (FIML), for rows that are independent given their observed lags and sources.
 
-Each pattern of missing cells is reduced to a triangular root of its cross-products, and nothing later reads the rows.
-With `x` the solution of the table's system (scaled disturbances, then filled-in columns) and `Z` the table's inverse,
-the score is a gather from `sum(x x') - n Z`, and the information is a trace of the same two matrices.
+Each row adds the normal log-density of the cells that it has, under the reduced form (Arbuckle 1996, in Advanced
+Structural Equation Modeling). Each pattern of missing cells is reduced to a triangular root of its cross-products, and
+the search never reads the rows again. With `T` the table of `prepare.equations`, `x` the solution of its system (scaled
+disturbances, then filled-in columns) and `Z` its inverse, the score is a gather from `sum(x x') - n Z`, and the
+information is a trace of the same two matrices.
 """
 
 from __future__ import annotations
@@ -16,7 +18,7 @@ import numpy as np
 from ...system import Flags, Floats, Integers
 from ..linear_algebra import LOG_TWO_PI, invert, semidefinite
 from ..prepare.equations import Equations
-from .windows import Windows, cross_product_root
+from .windows import Windows
 
 _BATCH_CELLS = 2_000_000
 
@@ -58,7 +60,7 @@ class FimlLikelihood:
         step = max(1, _BATCH_CELLS // terms**2)
         for first_pattern in range(0, len(patterns), step):
             batch = slice(first_pattern, first_pattern + step)
-            parts = [cross_product_root(windows, members) for members in self.members[batch]]
+            parts = [windows.root(members) for members in self.members[batch]]
             roots = np.zeros((len(parts), max(map(len, parts)), len(equations.columns)))
             for root, part in zip(roots, parts, strict=True):
                 root[: len(part)] = part
@@ -211,7 +213,7 @@ class FimlPoint:
     def logliks(self) -> tuple[float, float]:
         """In the user's units: conditional on all sources, and joint with those that have equations."""
         likelihood = self.likelihood
-        scales = self.equations.coordinates.scale[self.equations.variables]
+        scales = self.equations.scaling.scale[self.equations.variables]
         joint = self.value - float(likelihood.cells_seen @ np.log(scales))
         if likelihood.sources is None:
             return joint, joint

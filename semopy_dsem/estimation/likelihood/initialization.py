@@ -1,19 +1,43 @@
-"""The law of the lagged cells before a run's first row, under a stationary or a zero start.
+"""Initialization of the state: the distribution of the lagged cells before a run's first row.
 
-The *settled* variables have run for ever under their equations. Their other causes are *drivers*, which follow a fixed
-autoregression, and diffuse variables, which are held at their last value.
+Under a stationary start the *settled* variables have run for ever under their equations, so with the companion matrix
+`F` their covariance solves the Lyapunov equation `P = F P F' + Q`; under a zero start it is 0. Their other causes are
+*drivers*, such as sources, which follow a first-order autoregression fitted by moments, and diffuse variables, which
+keep their last value. The equation and its adjoint, for the score, are solved by doubling (Smith 1968, SIAM Journal
+on Applied Mathematics 16), which shares the powers of `F` and finds out whether it is stable.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ...system import Floats, Integers
 from ..prepare.equations import Equations
-from .persistence import Persistence
+from ..prepare.sources import column_means, pairwise_products
 from .precision import Density
+
+
+class Drivers(NamedTuple):
+    """A first-order autoregression of standardised variables."""
+
+    transition: Floats
+    covariance: Floats
+    mean: Floats
+
+
+def fit_drivers(values: Floats, lengths: Integers) -> Drivers:
+    """By Yule and Walker's equations, kept stable. `values` has runs of these lengths, one after another."""
+    mean = column_means(values)
+    deviations, later = values - mean, np.delete(np.arange(len(values)), np.cumsum(lengths) - lengths)
+    variances, axes = np.linalg.eigh(pairwise_products(deviations)[0])
+    kept = variances > 1e-10
+    root, inverse = axes[:, kept] * np.sqrt(variances[kept]), (axes[:, kept] / np.sqrt(variances[kept])).T
+    lagged = pairwise_products(deviations[later], deviations[later - 1])[0]
+    left, sizes, right = np.linalg.svd(inverse @ lagged @ inverse.T)
+    return Drivers(root @ (left * np.minimum(sizes, 0.99)) @ right @ inverse, root @ root.T, mean)
 
 
 def _squarings(transition: Floats) -> list[Floats]:
@@ -43,12 +67,12 @@ class Presample:
         drivers: Integers,
         held: Integers,
         own: Sequence[tuple[int, int]],
-        persistence: Persistence,
+        dynamics: Drivers,
         *,
         is_linked: bool,
         is_zero: bool,
     ) -> None:
-        self._persistence, self._is_zero = persistence, is_zero
+        self._dynamics, self._is_zero = dynamics, is_zero
         self._linked = len(drivers) if is_linked and not is_zero else 0
         self.cells = [*own, *((int(v), 0) for v in drivers[: self._linked]), *((int(v), 1) for v in held)]
         self.size = len(own)
@@ -74,10 +98,10 @@ class Presample:
                 self._before[i, slot[variable, lag]] = 1.0
             elif place.get(variable, len(moving)) < len(moving):
                 self._now[i, place[variable]] = 1.0
-        self._inverse_variance = np.linalg.pinv(persistence.covariance, rcond=1e-10, hermitian=True)
+        self._inverse_variance = np.linalg.pinv(dynamics.covariance, rcond=1e-10, hermitian=True)
 
-    def law(self, weights: Floats, omega: Floats) -> tuple[Density, Callable[[Density], Density]]:
-        """The block's law, and the map from a gradient in that law to one in the arguments."""
+    def density(self, weights: Floats, omega: Floats) -> tuple[Density, Callable[[Density], Density]]:
+        """The block's density, and the map from a gradient in that density to one in the arguments."""
         count, size, linked = len(self._rows), self.size, self._linked
         drivers = len(self._last_drivers)
         total = weights[self._rows] @ self._sums
@@ -90,7 +114,7 @@ class Presample:
             covariance, gain, spread_gradient = self._spread(weights, omega)
         on_levels = mean[:, :drivers].copy()
         on_levels[:, :linked] -= gain
-        law = Density(np.hstack([np.eye(size), -gain, -mean[:, drivers:-1], -on_levels, -mean[:, -1:]]), covariance)
+        density = Density(np.hstack([np.eye(size), -gain, -mean[:, drivers:-1], -on_levels, -mean[:, -1:]]), covariance)
 
         def gradient(outer: Density) -> Density:
             by_gain, by_held, by_levels, by_constant = np.split(
@@ -106,13 +130,13 @@ class Presample:
                 inner.omega[np.ix_(self._rows, self._rows)] = by_omega
             return inner
 
-        return law, gradient
+        return density, gradient
 
     def _spread(
         self, weights: Floats, omega: Floats
     ) -> tuple[Floats, Floats, Callable[[Floats, Floats], tuple[Floats, Floats]]]:
         """The covariance of the own cells given the linked drivers, and their regression on those."""
-        count, own, newest, (carry, variance, _) = len(self._rows), self._own, self._newest, self._persistence
+        count, own, newest, (carry, variance, _) = len(self._rows), self._own, self._newest, self._dynamics
         now, before = np.eye(newest.shape[1]), np.zeros(newest.shape[::-1])
         now[:count], before[:count] = weights[self._rows] @ self._now, -weights[self._rows] @ self._before
         before[count:, self._last_drivers] = carry

@@ -1,6 +1,9 @@
-"""One-step-ahead predictions: a Kalman filter whose state holds only the unobserved cells that are still needed.
+"""The Kalman filter: one-step predictions, each row's log-density, and the expected information.
 
-It runs several values of the parameters, and all units with the same pattern of gaps, at once.
+The state holds only the unobserved cells that a later equation still reads. The log-likelihood is the sum of
+`log N(v; 0, F)` over the prediction errors `v` with covariances `F`, and a row's information is
+`dv' inv(F) dv + tr(inv(F) dF inv(F) dF) / 2` (Harvey 1989, Forecasting, Structural Time Series Models and the Kalman
+Filter, section 3.4). Several values of the parameters, and all runs with the same gaps, are filtered at once.
 """
 
 from __future__ import annotations
@@ -42,56 +45,57 @@ class _Reduced(NamedTuple):
     noise: Floats
 
 
-def _reduce(runs: StateLayout, block: int, laws: Sequence[Density]) -> _Reduced:
-    weights, omega = np.array([law.weights for law in laws]), np.array([law.omega for law in laws])
-    size, table = omega.shape[1], runs.grid.table(runs.grid.blocks[block])
+def _reduce(states: StateLayout, block: int, densities: Sequence[Density]) -> _Reduced:
+    weights, omega = (
+        np.array([density.weights for density in densities]),
+        np.array([density.omega for density in densities]),
+    )
+    size, table = omega.shape[1], states.grid.table(states.grid.blocks[block])
     response = np.linalg.inv(weights[:, :, :size])
-    hidden = np.isnan(table)
-    hidden[:, table.shape[1] - runs.grid.factors :] = True
     slopes, noise = -response @ weights[:, :, size:], response @ omega @ response.transpose(0, 2, 1)
-    return _Reduced(np.nan_to_num(table), hidden, slopes, noise)
+    return _Reduced(np.nan_to_num(table), np.isnan(table), slopes, noise)
 
 
-def predictions(runs: StateLayout, laws: Sequence[Sequence[Density]]) -> Iterator[Prediction]:
-    blocks = runs.grid.blocks
-    reduced = [_reduce(runs, block, each) for block, each in enumerate(zip(*laws, strict=True))]
+def predictions(states: StateLayout, densities: Sequence[Sequence[Density]]) -> Iterator[Prediction]:
+    blocks = states.grid.blocks
+    reduced = [_reduce(states, block, each) for block, each in enumerate(zip(*densities, strict=True))]
     steps = []
     for block, (table, hidden, slopes, noise) in enumerate(reduced):
         size, is_open = noise.shape[1], hidden.any(axis=1)
         closed, opened = np.flatnonzero(~is_open), np.flatnonzero(is_open)
-        for rows in np.array_split(closed, len(closed) * size * len(laws) // _BATCH_CELLS + 1):
+        for rows in np.array_split(closed, len(closed) * size * len(densities) // _BATCH_CELLS + 1):
             mean = table[rows, size:] @ slopes.transpose(0, 2, 1)
             yield Prediction(block, rows, np.ones(size, dtype=np.bool_), mean, noise, table[rows, :size] - mean)
-        steps.append(np.column_stack([runs.block_rows[block][opened], np.full(len(opened), -block), opened]))
+        steps.append(np.column_stack([states.block_rows[block][opened], np.full(len(opened), -block), opened]))
 
     # Within a time point, later blocks are the causes of earlier ones.
     places, negated, rows = np.vstack(steps).T
     order = np.lexsort((rows, negated, places))
     places, kinds, rows = places[order], -negated[order], rows[order]
-    owners = runs.design.row_unit if runs.grid.factors else np.searchsorted(runs.last, runs.rows, side="right")
+    owners = np.searchsorted(states.last, states.rows, side="right")
     alike: dict[bytes, list[Integers]] = defaultdict(list)
     for members in np.split(np.arange(len(rows)), np.flatnonzero(np.diff(owners[places])) + 1) if len(rows) else ():
-        origin = runs.rows[places[members[0]]] * runs.width
+        origin = states.rows[places[members[0]]] * states.width
         parts = [kinds[members].tobytes()]
         for block in np.unique(kinds[members]):
             at = rows[members][kinds[members] == block]
             parts += [(blocks[block].cells[at, 0] - origin).tobytes(), reduced[block].hidden[at].tobytes()]
         alike[b"".join(parts)].append(members)
     for group in alike.values():
-        for members in np.array_split(np.array(group), len(group) * len(laws) * runs.width // _BATCH_CELLS + 1):
-            yield from _filter(runs, reduced, kinds[members[0]].tolist(), rows[members.T])
+        for members in np.array_split(np.array(group), len(group) * len(densities) * states.width // _BATCH_CELLS + 1):
+            yield from _filter(states, reduced, kinds[members[0]].tolist(), rows[members.T])
 
 
-def _filter(runs: StateLayout, reduced: list[_Reduced], kinds: list[int], rows: Integers) -> Iterator[Prediction]:
-    """`rows[step]` holds a row of block `kinds[step]` for each unit."""
-    factors, points = list(range(-runs.grid.factors, 0)), len(reduced[0].noise)
+def _filter(states: StateLayout, reduced: list[_Reduced], kinds: list[int], rows: Integers) -> Iterator[Prediction]:
+    """`rows[step]` holds a row of block `kinds[step]` for each run."""
+    points = len(reduced[0].noise)
     needs = []
     for block, row in zip(kinds, rows[:, 0].tolist(), strict=True):
-        cells = runs.grid.blocks[block].cells[row]
-        needs.append(cells[reduced[block].hidden[row, : len(cells)]].tolist() + factors)
+        cells = states.grid.blocks[block].cells[row]
+        needs.append(cells[reduced[block].hidden[row, : len(cells)]].tolist())
     last_use = {cell: step for step, cells in enumerate(needs) for cell in cells}
-    live = factors[:]
-    mean, covariance = np.zeros((points, rows.shape[1], len(live))), np.tile(np.eye(len(live)), (points, 1, 1))
+    live: list[int] = []
+    mean, covariance = np.zeros((points, rows.shape[1], 0)), np.zeros((points, 0, 0))
     for step, (block, at, cells) in enumerate(zip(kinds, rows, needs, strict=True)):
         table, hidden, slopes, noise = reduced[block]
         size = noise.shape[1]
@@ -126,22 +130,22 @@ def _filter(runs: StateLayout, reduced: list[_Reduced], kinds: list[int], rows: 
             covariance = (covariance + covariance.transpose(0, 2, 1)) / 2
 
 
-def row_logliks(runs: StateLayout, laws: Sequence[Sequence[Density]]) -> Floats:
+def row_logliks(states: StateLayout, densities: Sequence[Sequence[Density]]) -> Floats:
     """The log-density of each contributing row given the past, for each value of the parameters."""
-    logliks = np.zeros((len(runs.rows), len(laws)))
-    for one in predictions(runs, laws):
+    logliks = np.zeros((len(states.rows), len(densities)))
+    for one in predictions(states, densities):
         if one.errors.size:
             covariance = one.seen_covariance
             squares = (one.errors @ np.linalg.inv(covariance) * one.errors).sum(axis=2)
             terms = squares.T + np.linalg.slogdet(covariance)[1] + one.seen.sum() * LOG_TWO_PI
-            np.add.at(logliks, runs.block_rows[one.block][one.rows], -terms / 2)
+            np.add.at(logliks, states.block_rows[one.block][one.rows], -terms / 2)
     return logliks.T
 
 
-def innovation_information(runs: StateLayout, laws: Sequence[Sequence[Density]]) -> Floats:
+def innovation_information(states: StateLayout, densities: Sequence[Sequence[Density]]) -> Floats:
     """The sum of each row's expected information given the past, in the differences of the laws from the first."""
-    information = np.zeros((len(laws) - 1,) * 2)
-    for one in predictions(runs, laws):
+    information = np.zeros((len(densities) - 1,) * 2)
+    for one in predictions(states, densities):
         if one.errors.size and len(information):
             covariance = one.seen_covariance
             whiten = np.linalg.inv(np.linalg.cholesky(covariance[0]))

@@ -1,4 +1,4 @@
-"""The runs of a design laid out as cells, with room before each for its lags, and the blocks of equations on them."""
+"""The state space form of a sample: its runs as a grid of cells, and the blocks of equations that read them."""
 
 from __future__ import annotations
 
@@ -6,14 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...graph import longest_lags
 from ...system import Flags, Floats, Integers
-from ..prepare.effects import Effects
 from ..prepare.equations import Equations
 from ..prepare.sample import Sample, spans
 from ..prepare.sources import SourceModel, pairwise_products
-from ..prepare.structure import depths, unit_root_variables
-from .initialization import Presample
-from .persistence import persistence
+from ..prepare.structure import unit_root_variables
+from .initialization import Presample, fit_drivers
 from .precision import Block, Density, Grid, Posterior
 
 _JOINT_PRIOR_CELLS = 40
@@ -28,34 +27,32 @@ class StateLayout:
         main: Equations,
         source_equations: Equations | None,
         sources: SourceModel,
-        design: Sample,
+        sample: Sample,
         redundant: Flags | None,
-        effects: Effects,
         typical: Floats,
     ) -> None:
         """`typical` is the rough disturbance variance of each variable."""
-        coordinates, specification = main.coordinates, sources.specification
-        self.main, self.design, self.effects, self.typical = main, design, effects, typical
-        self.width, self._observed = len(specification.variables), coordinates.places(specification.observed)
-        self._depth = {specification.position[name]: lag for name, lag in depths(specification.paths).items()}
+        scaling, specification = main.scaling, sources.specification
+        self.main, self.sample, self.typical = main, sample, typical
+        self.width, self._observed = len(specification.variables), scaling.places(specification.observed)
+        self._depth = {specification.position[name]: lag for name, lag in longest_lags(specification.paths).items()}
         self._main_depth = {v: int(main.column_lag[main.column_variable == v].max(initial=0)) for v in self._depth}
-        lengths, before = design.end - design.begin, max(self._depth.values(), default=0)
+        lengths, before = sample.end - sample.begin, max(self._depth.values(), default=0)
         self.first = np.cumsum(lengths + before + sources.depth) - lengths - sources.depth
         self.last = self.first + lengths
         self.rows = spans(self.first, self.last)
         self.table = np.full((int(self.last[-1]) + sources.depth, self.width), np.nan)
-        given = sources.values[spans(design.begin - design.lead, design.end)] - coordinates.centre[self._observed]
-        self.table[np.ix_(spans(self.first - design.lead, self.last), self._observed)] = given
-        self.table /= coordinates.scale
+        given = sample.values[spans(sample.begin - sample.lead, sample.end)] - scaling.centre[self._observed]
+        self.table[np.ix_(spans(self.first - sample.lead, self.last), self._observed)] = given
+        self.table /= scaling.scale
         self._unhidden = self.table[self.rows]
         if redundant is not None:
-            rows, slots = np.nonzero(redundant[design.rows])
+            rows, slots = np.nonzero(redundant[sample.rows])
             self.table[self.rows[rows], self._observed[slots]] = np.nan
 
-        self._answered = coordinates.places(sources.answered)
+        self._answered = scaling.places(sources.answered)
         self._blocks: list[Block] = []
-        self.selections: list[Floats] = []
-        self.block_rows: list[Integers] = []  # for each row of each block, the place in `design.rows` it counts for
+        self.block_rows: list[Integers] = []  # for each row of each block, the place in `sample.rows` it counts for
         self._add_equations(main, self.first)
         self.equation_blocks = [(0, main)]
         self.presample = self._add_presample(sources)
@@ -64,96 +61,83 @@ class StateLayout:
         self.joint_sources = source_equations if sources.is_joint else None
         if self.source_equations:
             self.equation_blocks.append((len(self._blocks), self.source_equations))
-            self._add_equations(self.source_equations, np.minimum(self.first - design.lead + sources.depth, self.last))
+            self._add_equations(self.source_equations, np.minimum(self.first - sample.lead + sources.depth, self.last))
         self.priors = self._add_prior(sources)
 
-        diffuse = [(v, lag) for v in coordinates.places(design.diffuse).tolist() for lag in self._lags(v)]
-        values, units = self.table.ravel(), len(effects.covariates)
-        self.grid = Grid(values, self._blocks[:], self.cells(self.first, diffuse).ravel(), units, effects.size)
-        given_blocks = self._blocks[own_blocks:]
+        diffuse = [(v, lag) for v in scaling.places(sample.diffuse).tolist() for lag in self._lags(v)]
+        self.grid = Grid(self.table.ravel(), self._blocks[:], self.cells(self.first, diffuse).ravel())
+        self._given_blocks = self._blocks[own_blocks:]
         if self.joint_sources:
             self._add_equations(self.joint_sources, self.first)
-            given_blocks.insert(0, self._blocks[-1])
-            del self.selections[-1], self.block_rows[-1]
-        covariates = effects.covariates.shape[1]
-        given_blocks = [
-            block._replace(known=block.known[:, : block.known.shape[1] - covariates]) for block in given_blocks
-        ]
-        self._given_blocks = given_blocks
+            self._given_blocks.insert(0, self._blocks[-1])
+            del self.block_rows[-1]
 
-    def given_grid(self, integral: Posterior) -> Grid | None:
+    def given_grid(self, posterior: Posterior) -> Grid | None:
         """The blocks of what the likelihood is conditional on. Modelled cells that they read are taken as smoothed."""
         if not self._given_blocks:
             return None
-        values, order = self.grid.values.copy(), integral.order
+        values, order = self.grid.values.copy(), posterior.order
         read = np.isin(order.cells, self.cells(self.rows, [(v, 0) for v in self._answered.tolist()]))
-        values[order.cells[read]] = integral.mean[order.cell_positions[read]]
-        return Grid(values, self._given_blocks, np.zeros(0, np.intp), self.grid.units, 0)
+        values[order.cells[read]] = posterior.mean[order.cell_positions[read]]
+        return Grid(values, self._given_blocks, np.zeros(0, np.intp))
 
     def cells(self, rows: Integers, columns: Sequence[tuple[int, int]]) -> Integers:
         variables, lags = np.array(columns, dtype=np.intp).reshape(-1, 2).T
         return np.asarray((rows[:, None] - lags) * self.width + variables)
 
-    def log_scale(self, grid: Grid, integral: Posterior) -> float:
+    def log_scale(self, grid: Grid, posterior: Posterior) -> float:
         """What standardising adds to the log-density."""
-        logs = np.log(self.main.coordinates.scale)
+        logs = np.log(self.main.scaling.scale)
         own = sum(len(b.cells) * logs[b.cells[:1, : len(b.typical)] % self.width].sum() for b in grid.blocks)
-        return float(own - logs[integral.order.cells % self.width].sum())
+        return float(own - logs[posterior.order.cells % self.width].sum())
 
     def _lags(self, variable: int) -> range:
         return range(1, self._main_depth.get(variable, 0) + 1)
 
-    def _add(
-        self, rows: Integers, columns: Sequence[tuple[int, int]], known: Floats, size: int, has_effects: bool
-    ) -> None:
-        run = np.searchsorted(self.last, rows, side="right")
-        unit, variables = self.design.unit[run], [variable for variable, _ in columns]
-        cells, all_known = self.cells(rows, columns), np.hstack([known, self.effects.covariates[unit]])
-        self._blocks.append(Block(cells, all_known, unit, self.typical[variables[:size]]))
-        self.selections.append(self.effects.selection(variables + [-1] * known.shape[1]) * has_effects)
+    def _add(self, rows: Integers, columns: Sequence[tuple[int, int]], known: Floats, size: int) -> None:
+        """The first `size` columns are the block's own."""
+        own = [variable for variable, _ in columns[:size]]
+        self._blocks.append(Block(self.cells(rows, columns), known, self.typical[own]))
         self.block_rows.append(np.searchsorted(self.rows, rows))
 
     def _add_equations(self, equations: Equations, first: Integers) -> None:
         rows = spans(first, self.last)
-        self._add(rows, equations.columns[:-1], np.ones((len(rows), 1)), equations.size, True)
+        self._add(rows, equations.columns[:-1], np.ones((len(rows), 1)), equations.size)
 
     def _add_presample(self, sources: SourceModel) -> Presample | None:
-        design, main, coordinates = self.design, self.main, self.main.coordinates
+        sample, main, scaling = self.sample, self.main, self.main.scaling
         specification = sources.specification
-        open_names = specification.latent if design.lead else [name for name in main.names if name not in sources.names]
-        held = set(design.diffuse)
-        if design.initial == "zero":  # a latent variable with a unit root has no mean, and starts from 0 itself
+        open_names = specification.latent if sample.lead else [name for name in main.names if name not in sources.names]
+        held = set(sample.diffuse)
+        if sample.initial == "zero":  # a latent variable with a unit root has no mean, and starts from 0 itself
             for name in set(unit_root_variables(specification)).intersection(specification.latent):
                 variable = specification.position[name]
                 cells = self.cells(self.first, [(variable, lag) for lag in self._lags(variable)])
-                self.table.put(cells, -coordinates.centre[variable] / coordinates.scale[variable])
+                self.table.put(cells, -scaling.centre[variable] / scaling.scale[variable])
                 held.add(name)
-        settled = coordinates.places(tuple(name for name in open_names if name not in held))
-        still = np.sort(coordinates.places(tuple(held)))
+        settled = scaling.places(tuple(name for name in open_names if name not in held))
+        still = np.sort(scaling.places(tuple(held)))
         causes = main.column_variable[
             main.b[np.isin(main.variables[main.a], settled) & (main.b >= main.size)] - main.size
         ]
-        lagged = [] if design.lead else [v for v in self._depth if self._lags(v)]
+        lagged = [] if sample.lead else [v for v in self._depth if self._lags(v)]
         drivers = np.setdiff1d(np.concatenate([causes, lagged]).astype(np.intp), np.concatenate([settled, still, [-1]]))
         own = [
-            (v, lag) for v in [*settled.tolist(), *([] if design.lead else drivers.tolist())] for lag in self._lags(v)
+            (v, lag) for v in [*settled.tolist(), *([] if sample.lead else drivers.tolist())] for lag in self._lags(v)
         ]
         if not own:
             return None
         still = np.array([v for v in still.tolist() if self._lags(v)], dtype=np.intp)
-        dynamics = persistence(self._unhidden[:, drivers], design)
-        dynamics.levels[:, np.isin(drivers, self.effects.variables)] = 0.0
-        is_linked, is_zero = not design.lead and not sources.is_joint, design.initial == "zero"
+        dynamics = fit_drivers(self._unhidden[:, drivers], self.last - self.first)
+        is_linked, is_zero = not sample.lead and not sources.is_joint, sample.initial == "zero"
         presample = Presample(main, settled, drivers, still, own, dynamics, is_linked=is_linked, is_zero=is_zero)
-        self._add(
-            self.first, presample.cells, np.hstack([dynamics.levels, np.ones((len(self.first), 1))]), len(own), True
-        )
+        self._add(self.first, presample.cells, np.tile([*dynamics.mean, 1.0], (len(self.first), 1)), len(own))
         return presample
 
     def _add_prior(self, sources: SourceModel) -> list[Density]:
         """A missing cell that the likelihood conditions on has no equation. A flat prior would reward coefficients
         near zero without limit, so it gets the normal law of such cells, given the ones observed beside it."""
-        lead, names = self.design.lead, self.main.coordinates.places(sources.names).tolist()
+        lead, names = self.sample.lead, self.main.scaling.places(sources.names).tolist()
         columns = [(v, lag) for v in self._observed.tolist() for lag in self._lags(v) if lead]
         if sources.is_joint:
             columns += [(v, lag) for v in names for lag in range(1, sources.depth + 1)]
@@ -179,7 +163,7 @@ class StateLayout:
         variances, axes = np.linalg.eigh(covariance)
         floor = 0.05 * self.typical[[variable for variable, _ in columns]].min()
         rows = self.first[missing.any(axis=1)]
-        self._add(rows, columns, np.ones((len(rows), 1)), len(columns), False)
+        self._add(rows, columns, np.ones((len(rows), 1)), len(columns))
         return [
             Density(np.column_stack([np.eye(len(mean)), -mean]), (axes * np.maximum(np.abs(variances), floor)) @ axes.T)
         ]

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...data import cross_product_root
 from ...system import Flags, Floats, Integers
-from ..linear_algebra import triangular_root
 from ..prepare.equations import Equations
-
-_CHUNK_CELLS = 100_000
 
 
 class Windows:
     def __init__(self, equations: Equations, values: Floats, redundant: Flags | None, rows: Integers) -> None:
-        coordinates = equations.coordinates
-        slot = np.full(len(coordinates.scale), -1)
-        slot[coordinates.places(coordinates.specification.observed)] = np.arange(values.shape[1])
+        scaling = equations.scaling
+        slot = np.full(len(scaling.scale), -1)
+        slot[scaling.places(scaling.specification.observed)] = np.arange(values.shape[1])
         variables = equations.column_variable[:-1]
         self.values, self.redundant, self.rows, self.size = values, redundant, rows, equations.size
         self.slots, self.lags = slot[variables], equations.column_lag[:-1]
         self.observed = np.flatnonzero(self.slots >= 0)
-        self.centre, self.scale = coordinates.centre[variables], coordinates.scale[variables]
+        self.centre, self.scale = scaling.centre[variables], scaling.scale[variables]
         self.has_gaps = bool(np.isnan(values.sum()))
 
     def seen(self, size: int) -> Flags:
@@ -50,28 +48,6 @@ class Windows:
             table[np.isnan(table)] = 0.0
         return table
 
-
-def cross_product_root(windows: Windows, members: Integers | slice) -> Floats:
-    """A matrix with the cross-products of these rows and no more rows than columns."""
-    places, width = np.arange(len(windows.rows))[members], len(windows.slots) + 1
-    if len(places) <= width:
-        return windows.read(places)
-    step = max(_CHUNK_CELLS // width, 4 * width)
-    chunks = [places[first : first + step] for first in range(0, len(places), step)]
-    products = np.zeros((width, width))
-    for table in map(windows.read, chunks):
-        products += table.T @ table
-    used = np.flatnonzero(products.diagonal())
-    try:
-        triangle = np.linalg.cholesky(products[np.ix_(used, used)]).T
-    except np.linalg.LinAlgError:
-        triangle = np.zeros((1, 1))
-    if (triangle.diagonal() ** 2 > 1e-5 * products.diagonal()[used]).all():
-        root = np.zeros((len(used), width))
-        root[:, used] = triangle
-        return root
-    # Cross-products of trending or collinear columns lose twice the digits that an orthogonal reduction does.
-    root = np.zeros((0, width))
-    for table in map(windows.read, chunks):
-        root = triangular_root(np.vstack([root, table]))
-    return root
+    def root(self, members: Integers | slice) -> Floats:
+        """A matrix with the cross-products of these rows, and no more rows than columns."""
+        return cross_product_root(self.read, np.arange(len(self.rows))[members], len(self.slots) + 1)

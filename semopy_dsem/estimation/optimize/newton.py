@@ -1,6 +1,9 @@
-"""Damped Newton steps within bounds and inequalities.
+"""Local maximisation: Fisher scoring or BFGS to get near, then damped Newton steps, within bounds and inequalities.
 
-Steps are damped, and convergence is judged, in the likelihood's own metric, so no choice of units changes the path.
+A step solves `(H + damping * M) step = score`, as in Levenberg and Marquardt's method. `H` is the expected information,
+its BFGS approximation with Powell's damping, or the observed information, and `M` is the likelihood's own metric, so no
+choice of units changes the path (Nocedal and Wright 2006, Numerical Optimization, chapters 4, 6 and 18). A maximum is
+accepted when the remaining step is a small fraction of a standard error and no direction curves upwards.
 """
 
 from __future__ import annotations
@@ -75,10 +78,10 @@ class NewtonOptimizer:
                 change += (1 - 0.8 * bend / (bend - seen)) * (image - change)
             curvature += np.outer(change, change / (step @ change)) - np.outer(image, image / bend)
 
-    def finish(self) -> OptimizeResult:
+    def finish(self, most_steps: int | None = None) -> OptimizeResult:
         """Newton steps, until both the slope and the curvature show a maximum."""
         information, is_cheap, is_settled = self.metric, self.likelihood.has_cheap_information, False
-        for _ in range(200 if is_cheap else 30):
+        for _ in range(most_steps or (200 if is_cheap else 30)):
             self._measure()
             information = self.point.observed_information()
             if not np.isfinite(information).all():

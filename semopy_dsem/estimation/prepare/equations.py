@@ -28,11 +28,11 @@ class Slopes(NamedTuple):
 
 
 class Equations:
-    def __init__(self, coordinates: Scaling, names: tuple[str, ...]) -> None:
-        layout, scale, centre = coordinates.layout, coordinates.scale, coordinates.centre
-        self.coordinates, self.names, self.variables = coordinates, names, coordinates.places(names)
+    def __init__(self, scaling: Scaling, names: tuple[str, ...]) -> None:
+        layout, scale, centre = scaling.layout, scaling.scale, scaling.centre
+        self.scaling, self.names, self.variables = scaling, names, scaling.places(names)
         self.size = size = len(names)
-        self.parameters = len(coordinates.specification.parameters)
+        self.parameters = len(scaling.specification.parameters)
         place = np.full(layout.size, -1)
         place[self.variables] = np.arange(size)
         paths, covariances, intercepts = (
@@ -49,10 +49,10 @@ class Equations:
         constant = entry[CONSTANT]
 
         # A restricted intercept is kept in the user's terms, so each path moves it when the columns are centred.
-        is_loose, is_restricted = np.zeros(layout.size, dtype=np.bool_), np.ones(layout.size, dtype=np.bool_)
-        is_loose[coordinates.loose] = True
-        is_restricted[coordinates.loose] = is_restricted[coordinates.absorbed] = False
-        intercepts = intercepts[(is_loose | is_restricted)[layout.left[intercepts]]]
+        is_unrestricted, is_restricted = np.zeros(layout.size, dtype=np.bool_), np.ones(layout.size, dtype=np.bool_)
+        is_unrestricted[scaling.unrestricted] = True
+        is_restricted[scaling.unrestricted] = is_restricted[scaling.absorbed] = False
+        intercepts = intercepts[(is_unrestricted | is_restricted)[layout.left[intercepts]]]
         left, right = layout.left, layout.right
         shifting = paths[is_restricted[left[paths]] & (centre[right[paths]] != 0)]
         self.term_row = np.concatenate([paths, covariances, intercepts, shifting])
@@ -68,7 +68,7 @@ class Equations:
         numerators = [
             scale[right[paths]],
             1 / scale[right[covariances]],
-            np.where(is_loose, scale, 1.0)[left[intercepts]],
+            np.where(is_unrestricted, scale, 1.0)[left[intercepts]],
             centre[right[shifting]],
         ]
         self.factor = np.concatenate(numerators) / scale[left[self.term_row]]
@@ -77,13 +77,13 @@ class Equations:
         self._base[:, constant] = -(is_restricted * centre / scale)[self.variables]
         self._cells = self.a * (constant + 1) + self.b
         self._halved = np.where(self.a == self.b, 0.5, 1.0) * self.factor
-        self.is_linear = not any(isinstance(row.value, Call) for row in coordinates.specification.rows)
+        self.is_linear = not any(isinstance(row.value, Call) for row in scaling.specification.rows)
         self._slopes = self._slopes_at(np.ones(self.parameters))
         self._is_one_to_one = np.array_equal(self._slopes.parameter, np.arange(self.parameters))
 
     def matrices(self, internal: Floats) -> tuple[Floats, Floats]:
         """`weights` and `omega`."""
-        terms = self.coordinates.layout.row_values(internal)[self.term_row] * self.factor
+        terms = self.scaling.layout.row_values(internal)[self.term_row] * self.factor
         table = self._base + np.bincount(self._cells, terms, self._base.size).reshape(self._base.shape)
         half = table[:, : self.size]
         return -table[:, self.size :], half + half.T - np.diag(half.diagonal())
@@ -92,7 +92,7 @@ class Equations:
         return self._slopes if self.is_linear else self._slopes_at(internal)
 
     def _slopes_at(self, internal: Floats) -> Slopes:
-        layout = self.coordinates.layout
+        layout = self.scaling.layout
         rows, parameters, slopes = layout.row_values.jacobian_entries(internal)
         terms_of = np.full((2, len(layout.left)), -1)
         terms_of[(np.arange(len(self.a)) >= self.own_terms).astype(np.intp), self.term_row] = np.arange(len(self.a))
@@ -108,7 +108,7 @@ class Equations:
 
     def curvature(self, internal: Floats, gradient: Floats) -> Floats:
         """What nonlinear constraints add to the Hessian."""
-        layout = self.coordinates.layout
+        layout = self.scaling.layout
         weights = np.bincount(self.term_row, gradient[self.a, self.b] * self._halved, len(layout.left))
         return layout.row_values.curvature(internal, np.asarray(weights, dtype=np.float64))
 

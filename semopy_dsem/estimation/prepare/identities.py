@@ -28,8 +28,7 @@ class _Identity:
         self.coefficients = VectorFunction([row.value for row in terms], specification)
         self.slots = np.array([slot[variable], *(slot[row.right] for row in terms if row.kind == "path")])
         self.lags = np.array([0, *(row.lag for row in terms if row.kind == "path")])
-        bounds = series.segment_bounds
-        self.rows = np.flatnonzero(np.arange(bounds[-1]) - np.repeat(bounds[:-1], np.diff(bounds)) >= self.lags.max())
+        self.rows = np.flatnonzero(series.row_place >= self.lags.max())
 
     def cells(self, values: Floats) -> Floats:
         """The variable, then what each term multiplies. Paths come before the intercept in a specification."""

@@ -11,19 +11,19 @@ from collections import Counter
 import networkx as nx
 import numpy as np
 
+from ...graph import reachable
 from ...syntax import Row, Specification, names_in
 from ...system import Flags
 from .sample import Sample
-from .structure import reachable
 
 _MEETINGS = 3
 
 
-def unbridged_rows(specification: Specification, design: Sample) -> list[Row]:
+def links_without_overlap(specification: Specification, sample: Sample) -> list[Row]:
     """The free rows whose two sides, and whatever else could tell of them, are never observed at nearly one time."""
-    if design.is_static or design.known.all() or design.known[design.rows].all(axis=1).any():
+    if sample.is_static or sample.known.all() or sample.known[sample.rows].all(axis=1).any():
         return []
-    position, known = specification.position, design.known[design.rows]
+    position, known = specification.position, sample.known[sample.rows]
     observed = [position[name] for name in specification.observed]
     reach, window = reachable(specification, specification.paths)[observed], np.ones(2 * specification.max_lag + 1)
     uses = Counter(name for row in specification.rows for name in names_in(row.value))

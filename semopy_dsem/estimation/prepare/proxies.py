@@ -11,12 +11,12 @@ from ...syntax import Row
 from ...system import Floats
 from ..linear_algebra import zero_filled
 from .scaling import Scaling
-from .sources import pairwise_products
+from .sources import column_means, pairwise_products
 
 
-def add_proxies(table: Floats, coordinates: Scaling) -> None:
+def add_proxies(table: Floats, scaling: Scaling) -> None:
     """Fill the latent columns of standardised rows, each with the first principal component of its effects."""
-    specification = coordinates.specification
+    specification = scaling.specification
     position = specification.position
     effects: dict[str, list[Row]] = defaultdict(list)
     for row in specification.paths:
@@ -45,13 +45,13 @@ def add_proxies(table: Floats, coordinates: Scaling) -> None:
             loadings = pairwise_products(children, proxy[:, None])[0][:, 0]
             # Latent variables with the same effects must not get the same proxy.
             unexplained[:, columns] -= 0.8 * zero_filled(np.roll(proxy, soonest))[:, None] * loadings
-            proxy = _placed(proxy, rows, loadings, coordinates)
+            proxy = _placed(proxy, rows, loadings, scaling)
         table[:, position[name]] = unexplained[:, position[name]] = proxy
 
 
 def _component(children: Floats) -> Floats | None:
     seen = ~np.isnan(children)
-    centred = children - np.nansum(children, axis=0) / np.maximum(seen.sum(axis=0), 1)
+    centred = children - column_means(children)
     products = pairwise_products(centred)[0]
     if not products.any():
         return None
@@ -64,15 +64,15 @@ def _component(children: Floats) -> Floats | None:
     return scores / size if size else None
 
 
-def _placed(proxy: Floats, rows: list[Row], loadings: Floats, coordinates: Scaling) -> Floats:
+def _placed(proxy: Floats, rows: list[Row], loadings: Floats, scaling: Scaling) -> Floats:
     """Scaled to agree with a fixed loading, and shifted to agree with a fixed intercept."""
-    specification, scale, centre = coordinates.specification, coordinates.scale, coordinates.centre
+    specification, scale, centre = scaling.specification, scaling.scale, scaling.centre
     position = specification.position
     latent, loadings = position[rows[0].right], np.where(loadings < 0, -1, 1) * np.maximum(np.abs(loadings), 0.2)
     marker = next((i for i, row in enumerate(rows) if row.is_fixed), 0)
     child, value = position[rows[marker].left], rows[marker].value
     size = 0.9 * loadings[marker] * scale[child] / float(value) / scale[latent] if isinstance(value, Fraction) else 1.0
-    if centre[latent] or child in coordinates.loose or latent in coordinates.absorbed:
+    if centre[latent] or child in scaling.unrestricted or latent in scaling.absorbed:
         return proxy * size
     fixed = [r.value for r in specification.intercepts if r.left == rows[marker].left]
     intercept = float(fixed[0]) if fixed and isinstance(fixed[0], Fraction) else 0.0

@@ -1,4 +1,8 @@
-"""From regressions on the columns of a set of equations to values of its parameters."""
+"""Regressions on the columns of a set of equations, and the parameter values nearest to them.
+
+An equation with an endogenous cause is fitted by two-stage least squares (2SLS) on the instruments that the graph
+allows, and the others by OLS. Tied and constrained parameters are then matched to the slopes by Gauss-Newton steps.
+"""
 
 from __future__ import annotations
 
@@ -7,11 +11,12 @@ from functools import cached_property
 
 import numpy as np
 
+from ...graph import reachable
 from ...system import Flags, Floats, Integers
 from ..linear_algebra import zero_filled
 from .equations import Equations
 from .sources import pairwise_products
-from .structure import reachable, tainted
+from .structure import correlated_with_disturbance
 
 _BATCH_CELLS = 2_000_000
 
@@ -21,7 +26,7 @@ class Regressions:
         """`ceiling` bounds the variances of trending variables, whose proxies leave much of the trend unexplained."""
         self._ceiling = ceiling[equations.variables]
         self.equations, self.table, size = equations, table, equations.size
-        coordinates, specification = equations.coordinates, equations.coordinates.specification
+        scaling, specification = equations.scaling, equations.scaling.specification
         a, b, _, _ = equations.slopes(np.full(equations.parameters, 0.5))
         self.free = np.zeros((size, len(equations.columns)), dtype=np.bool_)
         self.free[a[b >= size], b[b >= size] - size] = True
@@ -30,21 +35,24 @@ class Regressions:
         has_intercept = [specification.position[row.left] for row in specification.intercepts if not row.is_fixed]
         self.free[:, -1] = np.isin(equations.variables, has_intercept)
         self.fixed = zero_filled(equations.matrices(np.zeros(equations.parameters))[0]) * ~self.free
-        self.taint, self._reach = np.zeros_like(self.free), np.eye(size, dtype=np.bool_)
+        self._is_correlated, self._reach = np.zeros_like(self.free), np.eye(size, dtype=np.bool_)
         if self.free[:, :size].any():
             reach, own = (
                 reachable(specification, (row for row in specification.paths if not row.lag)),
                 equations.variables,
             )
-            self._reach, self.taint[:, :size] = reach[own][:, own], tainted(specification, reach)[own][:, own].T
-        self.endogenous = self.taint & self.free
+            self._reach, self._is_correlated[:, :size] = (
+                reach[own][:, own],
+                correlated_with_disturbance(specification, reach)[own][:, own].T,
+            )
+        self.endogenous = self._is_correlated & self.free
         self.is_instrumented = True
-        self._is_latent = np.isin(equations.column_variable, coordinates.places(specification.latent))
+        self._is_latent = np.isin(equations.column_variable, scaling.places(specification.latent))
         guessed = (self.used & self._is_latent).any(axis=1) | self._is_latent[:size]
         self._floor = np.where(guessed, 0.15, 0.0 if is_root else 1e-6) * roughness[equations.variables]
         # Without an intercept, a free path also moves the constant of the centred equation.
-        self._is_restricted = ~self.free[:, -1] & ~np.isin(equations.variables, coordinates.absorbed)
-        self._offsets = np.append((coordinates.centre / coordinates.scale)[equations.column_variable[:-1]], 0.0)
+        self._is_restricted = ~self.free[:, -1] & ~np.isin(equations.variables, scaling.absorbed)
+        self._offsets = np.append((scaling.centre / scaling.scale)[equations.column_variable[:-1]], 0.0)
         self._filled, self._has_gaps = zero_filled(table).T, bool(np.isnan(table).any())
         if self._has_gaps:
             self._missing = np.isnan(table).T.astype(np.float64)
@@ -102,9 +110,9 @@ class Regressions:
 
     @cached_property
     def instruments(self) -> Flags:
-        """For each equation, the untainted causes of itself and of its tainted ancestors, and the constant."""
-        suspects = self.taint[:, : self.equations.size] & self._reach
-        instruments = (suspects.astype(np.float32) @ self.used.astype(np.float32) > 0) & ~self.taint
+        """For each equation, the exogenous causes of itself and of its endogenous ancestors, and the constant."""
+        suspects = self._is_correlated[:, : self.equations.size] & self._reach
+        instruments = (suspects.astype(np.float32) @ self.used.astype(np.float32) > 0) & ~self._is_correlated
         instruments[:, -1] = True
         return np.asarray(instruments)
 

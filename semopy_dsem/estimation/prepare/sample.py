@@ -9,13 +9,15 @@ import numpy as np
 
 from ...data import Series
 from ...errors import DataError, OptionError
+from ...graph import longest_lags
 from ...options import FitOptions
+from ...phrases import counted
 from ...syntax import Specification
 from ...system import Flags, Floats, Integers
 from ..fit import Counts
 from .deterministic import fill_exact_sources
 from .diffuse import absorbed_trends
-from .structure import depths, unit_root_variables
+from .structure import unit_root_variables
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,6 @@ class Sample:
     known: Flags
     initial: str
     diffuse: tuple[str, ...]
-    random: bool
     is_static: bool
     lead: int
     begin: Integers
@@ -70,15 +71,14 @@ def observed_columns(specification: Specification) -> list[tuple[int, int]]:
     return sorted(read | {(slot[name], 0) for name in specification.modelled if name in slot})
 
 
-def plan(
+def select_sample(
     specification: Specification, series: Series, values: Floats, options: FitOptions, rows: Flags | None, whole: bool
 ) -> Sample:
     """`rows`, if given, are the only grid rows that may contribute. `whole` keeps empty rows too, for smoothing."""
     known = ~np.isnan(values)
-    depth = depths(specification.paths)
-    random = options.intercepts == "random" and series.units is not None and len(series.units) > 1
+    depth = longest_lags(specification.paths)
     has_latent_lags = any(name in depth for name in specification.latent)
-    initial = (options.initial or ("stationary" if random or has_latent_lags else "conditional")) if depth else "none"
+    initial = (options.initial or ("stationary" if has_latent_lags else "conditional")) if depth else "none"
     observed_depth = max((depth.get(name, 0) for name in specification.observed), default=0)
     lead = observed_depth if initial == "conditional" else 0
 
@@ -113,7 +113,7 @@ def plan(
     trends = absorbed_trends(specification, diffuse, values, series.segment_bounds) if diffuse else None
     if trends is not None:
         values = values - trends[:, [specification.position[name] for name in specification.observed]]
-    return Sample(values, known, initial, diffuse, random, not depth, lead, begin, end, unit, keep, trends)
+    return Sample(values, known, initial, diffuse, not depth, lead, begin, end, unit, keep, trends)
 
 
 def _trimmed(
@@ -122,7 +122,7 @@ def _trimmed(
     """Empty rows at either end of a segment are left out, so that they equal absent ones."""
     begin, end = series.segment_bounds[:-1], series.segment_bounds[1:]
     if initial != "none" and not known.all():
-        depth, sources = depths(specification.paths), set(specification.sources)
+        depth, sources = longest_lags(specification.paths), set(specification.sources)
         modelled = np.array([name not in sources for name in specification.observed])
         lagged = np.array([name in depth for name in specification.observed])
         opening = (lagged & modelled if (lagged & modelled).any() else lagged) if lead else np.ones_like(lagged)
@@ -138,8 +138,8 @@ def _trimmed(
 
 
 def complete_windows(specification: Specification, series: Series, known: Flags) -> Flags:
-    bounds, columns = series.segment_bounds, observed_columns(specification)
-    complete = np.arange(len(known)) - np.repeat(bounds[:-1], np.diff(bounds)) >= max(lag for _, lag in columns)
+    columns = observed_columns(specification)
+    complete = series.row_place >= max(lag for _, lag in columns)
     for slot, lag in columns:
         complete[lag:] &= known[: max(len(known) - lag, 0), slot]
     return complete
@@ -159,17 +159,17 @@ def _nothing_left(specification: Specification, known: Flags, options: FitOption
     if options.missing == "drop":
         return "No row has every column and lag of the model. Use missing='ml', or fewer variables or lags."
     return (
-        f"No row can be used: the model looks {lead} step{'s' * (lead != 1)} back, and no series, unit or day is "
+        f"No row can be used: the model looks {counted(lead, 'step')} back, and no series, unit or day is "
         "longer than that. Use shorter lags, or check time=, unit= and day=."
     )
 
 
-def count(specification: Specification, series: Series, design: Sample, used: Flags) -> Counts:
+def count(specification: Specification, series: Series, sample: Sample, used: Flags) -> Counts:
     conditioned = np.zeros_like(used)
-    conditioned[spans(design.begin - design.lead, design.begin)] = True
+    conditioned[spans(sample.begin - sample.lead, sample.begin)] = True
     given = int((conditioned & ~used).sum())
     unseen = np.isnan(observed_values(specification, series))
     missing = int(unseen[used].sum()) if unseen.any() else 0
-    segments = np.searchsorted(series.segment_bounds, design.begin, side="right")
-    total, units = int(used.sum()), len(np.unique(design.unit))
+    segments = np.searchsorted(series.segment_bounds, sample.begin, side="right")
+    total, units = int(used.sum()), len(np.unique(sample.unit))
     return Counts(len(used), total, given, len(used) - total - given, missing, units, len(np.unique(segments)))

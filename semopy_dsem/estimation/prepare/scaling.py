@@ -1,7 +1,7 @@
 """Centres and scales of the variables, and the parameters in which the likelihood is maximised.
 
-Paths and covariances keep the user's units, so ties and bounds stay as written. An intercept that nothing restricts
-is *loose*: it is replaced by that of the centred, standardised equation, and large means then cost no precision.
+Paths and covariances keep the user's units, so ties and bounds stay as written. An intercept that nothing restricts is
+replaced by that of the centred, standardised equation, and large means then cost no precision.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ _SAMPLE = 4000
 _LARGEST = 1e60  # the variance of a variance is a fourth power
 
 
-def loose_intercepts(specification: Specification) -> dict[str, str]:
+def unrestricted_intercepts(specification: Specification) -> dict[str, str]:
     """The parameter of each variable whose intercept is free, unbounded and tied to nothing."""
     uses = Counter(row.value for row in specification.rows if isinstance(row.value, str))
     compound = [row.value for row in specification.rows if not isinstance(row.value, str | Fraction)]
@@ -48,7 +48,7 @@ def location_and_spread(values: Floats) -> tuple[Floats, Floats]:
 
 
 class Scaling:
-    """`anchored` names the variables for which a loose intercept is replaced by the mean, which stays finite when a
+    """`anchored` names the variables whose unrestricted intercept is replaced by the mean, which stays finite when a
     root passes through one."""
 
     def __init__(self, specification: Specification, values: Floats, anchored: tuple[str, ...]) -> None:
@@ -67,11 +67,11 @@ class Scaling:
                 )
 
         index = {parameter.name: i for i, parameter in enumerate(specification.parameters)}
-        loose = loose_intercepts(specification)
-        self.loose = np.array([position[name] for name in loose], dtype=np.intp)
-        self.loose_parameters = np.array([index[name] for name in loose.values()], dtype=np.intp)
-        self.is_anchored = np.isin(self.loose, [position[name] for name in anchored])
-        self.absorbed = np.array([position[name] for name in _absorbed(specification, loose)], dtype=np.intp)
+        unrestricted = unrestricted_intercepts(specification)
+        self.unrestricted = np.array([position[name] for name in unrestricted], dtype=np.intp)
+        self.intercept_parameters = np.array([index[name] for name in unrestricted.values()], dtype=np.intp)
+        self.is_anchored = np.isin(self.unrestricted, [position[name] for name in anchored])
+        self.absorbed = np.array([position[name] for name in _absorbed(specification, unrestricted)], dtype=np.intp)
         if specification.latent:
             self._scale_latents()
             self._centre_latents()
@@ -118,56 +118,61 @@ class Scaling:
         """An absorbed latent variable is centred where its own equation puts it."""
         return self._centres(*self._long_run(parameters))
 
-    def _loose_map(self, total: Floats) -> Floats:
-        """From internal loose parameters to what they add to the user's intercepts."""
+    def _intercept_map(self, total: Floats) -> Floats:
+        """From internal intercept parameters to what they add to the user's intercepts."""
         both = np.outer(self.is_anchored, self.is_anchored)
-        return np.where(both, total[np.ix_(self.loose, self.loose)], np.eye(len(self.loose))) * self.scale[self.loose]
+        return (
+            np.where(both, total[np.ix_(self.unrestricted, self.unrestricted)], np.eye(len(self.unrestricted)))
+            * self.scale[self.unrestricted]
+        )
 
     def to_user(self, internal: Floats) -> Floats:
         total, intercepts = self._long_run(internal)
-        theta, at = internal.copy(), self.loose_parameters
-        theta[at] = total[self.loose] @ self._centres(total, intercepts) + self._loose_map(total) @ internal[at]
+        theta, at = internal.copy(), self.intercept_parameters
+        theta[at] = (
+            total[self.unrestricted] @ self._centres(total, intercepts) + self._intercept_map(total) @ internal[at]
+        )
         return theta
 
     def to_internal(self, theta: Floats) -> Floats:
         total, intercepts = self._long_run(theta)
-        internal, at = theta.copy(), self.loose_parameters
-        gaps = theta[at] - total[self.loose] @ self._centres(total, intercepts)
-        internal[at] = np.linalg.solve(self._loose_map(total), gaps)
+        internal, at = theta.copy(), self.intercept_parameters
+        gaps = theta[at] - total[self.unrestricted] @ self._centres(total, intercepts)
+        internal[at] = np.linalg.solve(self._intercept_map(total), gaps)
         return internal
 
-    def loose_jacobian(self, internal: Floats) -> Floats:
-        """The rows of the Jacobian of `to_user` that belong to loose intercepts. The others are the identity's."""
-        layout, absorbed, loose = self.layout, self.absorbed, self.loose
+    def intercept_jacobian(self, internal: Floats) -> Floats:
+        """The rows of `to_user`'s Jacobian for unrestricted intercepts. The others are the identity's."""
+        layout, absorbed, unrestricted = self.layout, self.absorbed, self.unrestricted
         total, intercepts = self._long_run(internal)
         centre = self._centres(total, intercepts)
-        shift, anchored = np.zeros(layout.size), loose[self.is_anchored]
-        shift[anchored] = self.scale[anchored] * internal[self.loose_parameters[self.is_anchored]]
+        shift, anchored = np.zeros(layout.size), unrestricted[self.is_anchored]
+        shift[anchored] = self.scale[anchored] * internal[self.intercept_parameters[self.is_anchored]]
         level, paths = np.zeros(len(layout.left)), layout.path_rows
         left, right = layout.left[paths], layout.right[paths]
         level[paths] = centre[right] + np.isin(left, anchored) * shift[right]
         rows, parameters, slopes = layout.row_values.jacobian_entries(internal)
         pushes = np.zeros((layout.size, len(internal)))
         np.add.at(pushes, (layout.left[rows], parameters), slopes * level[rows])
-        jacobian = -pushes[loose]
+        jacobian = -pushes[unrestricted]
         if len(absorbed):
             moves = np.linalg.solve(total[np.ix_(absorbed, absorbed)], pushes[absorbed])
-            jacobian += total[np.ix_(loose, absorbed)] @ moves
-        jacobian[:, self.loose_parameters] += self._loose_map(total)
+            jacobian += total[np.ix_(unrestricted, absorbed)] @ moves
+        jacobian[:, self.intercept_parameters] += self._intercept_map(total)
         return jacobian
 
     def places(self, names: tuple[str, ...]) -> Integers:
         return np.array([self.specification.position[name] for name in names], dtype=np.intp)
 
 
-def _absorbed(specification: Specification, loose: dict[str, str]) -> list[str]:
-    """Latent variables whose mean only shifts loose intercepts, so that the likelihood need not know it."""
+def _absorbed(specification: Specification, unrestricted: dict[str, str]) -> list[str]:
+    """Latent variables whose mean only shifts unrestricted intercepts, so that the likelihood need not know it."""
     if not specification.latent:
         return []
     moving = {row.left for row in specification.intercepts if not row.is_fixed}
     absorbed = set(specification.latent) - moving - set(unit_root_variables(specification))
     while (
-        felt := {row.right for row in specification.paths if row.left not in loose and row.left not in absorbed}
+        felt := {row.right for row in specification.paths if row.left not in unrestricted and row.left not in absorbed}
         & absorbed
     ):
         absorbed -= felt

@@ -22,8 +22,6 @@ from .sample import Sample, spans
 from .scaling import location_and_spread
 from .structure import independent_columns
 
-# No name in a model text can hold a backtick, so names that start with one are free for our own use.
-OWN = "`"
 _ROWS_PER_CAUSE = 5
 _LONG_RUN, _FEW_SOURCES = 20, 4  # for a second lag
 _NEARLY_EXACT = 1e-6
@@ -31,7 +29,6 @@ _NEARLY_EXACT = 1e-6
 
 class SourceModel(NamedTuple):
     specification: Specification
-    values: Floats
     names: tuple[str, ...] = ()  # the sources that now have equations
     depth: int = 0
     is_joint: bool = False  # their disturbances covary with those of the model
@@ -48,15 +45,9 @@ def unit_means(values: Floats, unit: Integers, units: int) -> Floats:
     return means
 
 
-def _means_of_others(values: Floats, unit: Integers) -> Floats:
-    """For each row, the mean of its unit's other rows, shrunk towards zero.
-
-    A mean that held the row's own value would predict observed cells better than it can missing ones.
-    """
-    both = np.stack([zero_filled(values), ~np.isnan(values)])
-    totals = np.add.reduceat(both, np.flatnonzero(np.diff(unit, prepend=-1)), axis=1)
-    sums, counts = totals[:, unit] - both
-    return np.asarray(sums / (counts + 1))
+def column_means(values: Floats) -> Floats:
+    """Of the cells that are present, or 0."""
+    return np.asarray(np.nansum(values, axis=0) / np.maximum((~np.isnan(values)).sum(axis=0), 1))
 
 
 def moment_rows(specification: Specification) -> list[Row]:
@@ -65,14 +56,14 @@ def moment_rows(specification: Specification) -> list[Row]:
     return [row for row in specification.covariances if row.left in sources and row.right in sources]
 
 
-def sample_moments(specification: Specification, design: Sample) -> tuple[dict[str, float], Floats]:
+def sample_moments(specification: Specification, sample: Sample) -> tuple[dict[str, float], Floats]:
     """The parameters of `moment_rows`, and their covariance under normality."""
     rows = moment_rows(specification)
     if not rows:
         return {}, np.zeros((0, 0))
     slots = [specification.observed.index(name) for name in specification.sources]
-    values = design.values[design.rows][:, slots]
-    moments, counts = pairwise_products(values - np.nan_to_num(unit_means(values, np.zeros(len(values), np.intp), 1)))
+    values = sample.values[sample.rows][:, slots]
+    moments, counts = pairwise_products(values - column_means(values))
     i, j = np.array([[specification.sources.index(side) for side in (row.left, row.right)] for row in rows]).T
     spread = moments[np.ix_(i, i)] * moments[np.ix_(j, j)] + moments[np.ix_(i, j)] * moments[np.ix_(j, i)]
     estimates = {str(row.value): float(moment) for row, moment in zip(rows, moments[i, j], strict=True)}
@@ -94,38 +85,32 @@ def covarying_sources(specification: Specification) -> bool:
     return any((r.left in sources) != (r.right in sources) and not r.is_zero for r in specification.covariances)
 
 
-def model_sources(specification: Specification, design: Sample, unit: Integers, feedback: bool) -> SourceModel:
-    """`unit` is the unit of each grid row. Without `feedback`, no source responds to earlier outcomes."""
-    values, is_joint = design.values, covarying_sources(specification)
+def model_sources(specification: Specification, sample: Sample, feedback: bool) -> SourceModel:
+    """Without `feedback`, no source responds to earlier outcomes."""
+    values, is_joint = sample.values, covarying_sources(specification)
     slot = {name: i for i, name in enumerate(specification.observed)}
-    rows = spans(design.begin - design.lead, design.end)
-    seen = {name: int(design.known[rows, slot[name]].sum()) for name in specification.sources}
+    rows = spans(sample.begin - sample.lead, sample.end)
+    seen = {name: int(sample.known[rows, slot[name]].sum()) for name in specification.sources}
     # Each may depend on those before it at the same time. The order of the model's lines plays no part.
     ordered = sorted(seen, key=lambda name: (-seen[name], name))
     gappy = [name for name in ordered if seen[name] < len(rows)]
     names = tuple(ordered if is_joint else gappy)
     if not names:
-        return SourceModel(specification, values)
+        return SourceModel(specification)
     if gappy and not seen[gappy[-1]]:
         raise DataError(
             f"'{gappy[-1]}' has no values in the rows that are used. Fill it in or take it out of the model."
         )
 
     depth = 0
-    if gappy and not design.is_static:
-        is_long = np.median(design.end - design.begin) >= _LONG_RUN and len(names) <= _FEW_SOURCES
-        depth = min(2 if is_long else 1, design.lead if is_joint else 2)
+    if gappy and not sample.is_static:
+        is_long = np.median(sample.end - sample.begin) >= _LONG_RUN and len(names) <= _FEW_SOURCES
+        depth = min(2 if is_long else 1, sample.lead if is_joint else 2)
     centre, spread = location_and_spread(values)
-    means = {f"{OWN}mean {name}": slot[name] for name in names if design.random}
-    if means:
-        at = list(means.values())
-        values = np.hstack([values, _means_of_others(values[:, at] - centre[at], unit)])
-        slot |= {name: len(slot) + i for i, name in enumerate(means)}
-        centre, spread = location_and_spread(values)
-    responds = feedback and not (is_joint or design.diffuse or design.initial == "zero" or design.random)
+    responds = feedback and not (is_joint or sample.diffuse or sample.initial == "zero")
     outcomes = sorted(name for name in specification.modelled if name in slot) if responds else []
 
-    inner = spans(np.minimum(design.begin - design.lead + depth, design.end), design.end)
+    inner = spans(np.minimum(sample.begin - sample.lead + depth, sample.end), sample.end)
     taken = {parameter.name for parameter in specification.parameters}
     added: list[Row] = []
     parameters: list[Parameter] = []
@@ -133,7 +118,6 @@ def model_sources(specification: Specification, design: Sample, unit: Integers, 
         causes = _causes(name, ordered, outcomes, depth, seen[name])
         if is_joint:
             causes = [(cause, lag) for cause, lag in causes if lag]
-        causes += [(f"{OWN}mean {name}", 0)] * design.random
         causes, exact = _screened(name, causes, values - centre, slot, inner, float(spread[slot[name]]))
         terms = [Row("path", name, cause, lag, "") for cause, lag in causes] + [Row("intercept", name, "1", 0, "")]
         partners = [other for other in names if other >= name] if is_joint else [name]
@@ -151,13 +135,12 @@ def model_sources(specification: Specification, design: Sample, unit: Integers, 
             parameters.append(Parameter(parameter, lower=0.01 * least_variance if term.is_variance else -np.inf))
     extended = replace(
         specification,
-        variables=(*specification.variables, *means),
-        sources=(*(name for name in specification.sources if name not in names), *means),
+        sources=tuple(name for name in specification.sources if name not in names),
         rows=(*specification.rows, *added),
         parameters=(*specification.parameters, *parameters),
     )
     answered = tuple(name for name in outcomes if any(row.kind == "path" and row.right == name for row in added))
-    return SourceModel(extended, values, names, depth, is_joint, answered)
+    return SourceModel(extended, names, depth, is_joint, answered)
 
 
 def _causes(name: str, sources: list[str], outcomes: list[str], depth: int, seen: int) -> list[Column]:

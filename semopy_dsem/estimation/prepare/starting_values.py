@@ -10,16 +10,15 @@ from functools import cached_property
 
 import numpy as np
 
+from ...data import triangular_root
 from ...graph import descendants, longest_lags
 from ...syntax import Call, names_in
 from ...system import Floats, Integers
-from ..linear_algebra import triangular_root
-from .effects import Effects
 from .equations import Equations
 from .proxies import add_proxies
 from .regressions import Regressions
 from .sample import Sample
-from .sources import pairwise_products, unit_means
+from .sources import pairwise_products
 
 _ROWS = 20_000
 _SPARSE_SHARE = 0.15
@@ -28,22 +27,20 @@ _SPARSE_SHARE = 0.15
 class StartingValues:
     """`root` has the cross-products of the columns if the data are complete."""
 
-    def __init__(
-        self, sets: Sequence[Equations], values: Floats, design: Sample, effects: Effects, root: Floats | None
-    ) -> None:
-        coordinates = sets[0].coordinates
-        self._coordinates, self._effects = coordinates, effects
-        self._roughness, self._effect_start = np.ones(len(coordinates.scale)), np.zeros(0)
-        self._ceiling = np.full(len(coordinates.scale), np.inf)
+    def __init__(self, sets: Sequence[Equations], sample: Sample, root: Floats | None) -> None:
+        scaling = sets[0].scaling
+        self._scaling = scaling
+        self._roughness = np.ones(len(scaling.scale))
+        self._ceiling = np.full(len(scaling.scale), np.inf)
         self.has_sparse_columns = False
-        count = len(design.rows)
-        tables = self._tables(sets, values, design) if root is None else [root * (len(root) / count) ** 0.5]
+        count = len(sample.rows)
+        tables = self._tables(sets, sample) if root is None else [root * (len(root) / count) ** 0.5]
         self.regressions = [
             Regressions(equations, table, self._roughness, self._ceiling, root is not None)
             for equations, table in zip(sets, tables, strict=True)
         ]
         # Linear rows are reached exactly from zero. Constraints need a point at which they have a value and a slope.
-        specification = coordinates.specification
+        specification = scaling.specification
         curved = {name for row in specification.rows if isinstance(row.value, Call) for name in names_in(row.value)}
         self._origin = np.array(
             [min(max(0.5, p.lower), p.upper) if p.name in curved else 0.0 for p in specification.parameters]
@@ -56,44 +53,35 @@ class StartingValues:
         """The rough size of each variable's disturbance variance."""
         typical = self._roughness.copy()
         for one in self.regressions:
-            variances = one.equations.matrices(self.plain[: one.equations.parameters])[1].diagonal()
+            variances = one.equations.matrices(self.plain)[1].diagonal()
             at = one.equations.variables
             typical[at] = np.where(variances > 0, np.maximum(variances, 1e-6 * typical[at]), typical[at])
         return typical
 
-    def _tables(self, sets: Sequence[Equations], values: Floats, design: Sample) -> list[Floats]:
-        coordinates, effects = self._coordinates, self._effects
-        observed = coordinates.places(coordinates.specification.observed)
-        kept = np.arange(len(design.rows))
+    def _tables(self, sets: Sequence[Equations], sample: Sample) -> list[Floats]:
+        scaling = self._scaling
+        observed = scaling.places(scaling.specification.observed)
+        kept = np.arange(len(sample.rows))
         if len(kept) > _ROWS:  # stretches from all over the data
             kept = kept[kept // 1000 % (len(kept) // _ROWS + 1) == 0]
-        rows, run_start = design.rows[kept], np.repeat(design.begin - design.lead, design.end - design.begin)[kept]
+        rows, run_start = sample.rows[kept], np.repeat(sample.begin - sample.lead, sample.end - sample.begin)[kept]
         lags = np.unique(np.concatenate([equations.column_lag for equations in sets]))
         read = np.unique(np.maximum(rows[:, None] - lags, run_start[:, None]))
-        table = np.full((len(read), len(coordinates.scale)), np.nan)
-        table[:, observed] = (values[read] - coordinates.centre[observed]) / coordinates.scale[observed]
-        if not design.is_static and not design.known.all():
+        table = np.full((len(read), len(scaling.scale)), np.nan)
+        table[:, observed] = (sample.values[read] - scaling.centre[observed]) / scaling.scale[observed]
+        if not sample.is_static and not sample.known.all():
             self._carry_sparse_columns(table, observed)
-        if effects.size:
-            unit = design.unit[np.searchsorted(design.end, read, side="right")]
-            means = unit_means(table[:, effects.variables], unit, len(effects.covariates))
-            share = 1 - min(0.7, 1.5 * len(np.unique(unit)) / len(read))
-            table[:, effects.variables] -= share * means[unit]
-            variances, axes = np.linalg.eigh(share * pairwise_products(means)[0])
-            root = np.linalg.cholesky((axes * np.maximum(variances, 0.01)) @ axes.T)
-            slopes = np.zeros((effects.size, effects.width - effects.size))
-            self._effect_start = effects.with_coefficients(np.zeros(len(effects.parameters)), np.hstack([slopes, root]))
-        if coordinates.specification.latent:
-            add_proxies(table, coordinates)
-        if not design.is_static:
+        if scaling.specification.latent:
+            add_proxies(table, scaling)
+        if not sample.is_static:
             steps = pairwise_products(np.diff(table, axis=0))[0].diagonal()
             self._roughness = np.where(steps > 0, np.clip(steps, 1e-12, 1.0), 1.0)
-        if design.diffuse:
-            specification = coordinates.specification
+        if sample.diffuse:
+            specification = scaling.specification
             order = min(
-                sum(lag for name, lag in longest_lags(specification.paths).items() if name in design.diffuse), 13
+                sum(lag for name, lag in longest_lags(specification.paths).items() if name in sample.diffuse), 13
             )
-            for i in coordinates.places(tuple(descendants(specification.paths, design.diffuse))):
+            for i in scaling.places(tuple(descendants(specification.paths, sample.diffuse))):
                 self._roughness[i] = self._ceiling[i] = min(
                     self._roughness[i], _one_step_variance(table[:, i], order + 1)
                 )
@@ -142,8 +130,8 @@ class StartingValues:
         internal = self._origin.copy()
         for regressions, one in zip(self.regressions, weights, strict=True):
             internal = regressions.parameters(internal, one, caution, random)
-        internal[self._coordinates.loose_parameters[self._coordinates.is_anchored]] = 0.0
-        return np.concatenate([internal, self._effect_start * (random.uniform(0.3, 1.5) if random else 1.0)])
+        internal[self._scaling.intercept_parameters[self._scaling.is_anchored]] = 0.0
+        return internal
 
 
 def _one_step_variance(column: Floats, order: int) -> float:

@@ -2,39 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 
-from ...syntax import Row, Specification, substitute
+from ...data import triangular_root
+from ...graph import feedback_groups
+from ...syntax import Specification, substitute
 from ...system import Flags, Floats, Layout, System, roots
-from ..linear_algebra import triangular_root
 
 
-def depths(paths: Iterable[Row]) -> dict[str, int]:
-    """The longest lag of each variable that is lagged."""
-    deepest: dict[str, int] = {}
-    for row in paths:
-        if row.lag > deepest.get(row.right, 0):
-            deepest[row.right] = row.lag
-    return deepest
-
-
-def reachable(specification: Specification, paths: Iterable[Row]) -> Flags:
-    """`[i, j]` says whether variable i is j or one of its effects along these paths."""
-    position = specification.position
-    reach = np.eye(len(position), dtype=np.bool_)
-    edges = [(position[row.left], position[row.right]) for row in paths if not row.is_zero]
-    for effect, cause in edges:
-        reach[effect, cause] = True
-    for middle in {effect for effect, _ in edges} & {cause for _, cause in edges}:
-        reach[reach[:, middle]] |= reach[middle]
-    return reach
-
-
-def tainted(specification: Specification, reach: Flags) -> Flags:
+def correlated_with_disturbance(specification: Specification, reach: Flags) -> Flags:
     """`[j, i]` says whether i's disturbance, or one that covaries with it, reaches variable j."""
     position, taint = specification.position, reach.copy()
     for row in specification.covariances:
@@ -60,10 +40,12 @@ def unit_root_variables(specification: Specification) -> tuple[str, ...]:
     suspects = {position[row.left] for row in specification.paths if row.lag and not isinstance(row.value, str)}
     if not suspects:
         return ()
-    reach = reachable(specification, specification.paths)
     systems = [generic_system(specification, seed) for seed in (0, 1)]
     found: set[int] = set()
-    for group in {tuple(np.flatnonzero(reach[i] & reach[:, i]).tolist()) for i in suspects}:
+    for names in feedback_groups(specification, specification.paths, delayed=True):
+        group = [position[name] for name in names]
+        if suspects.isdisjoint(group):
+            continue
         try:
             one, other = (roots(system, group) for system in systems)
         except np.linalg.LinAlgError:
