@@ -1,19 +1,16 @@
 """From a specification and a series to maximum likelihood estimates."""
 
 from ..options import FitOptions
-from ..system import Flags
 from .fit import FinalState, Fit, Innovations, LevelMoments, is_determined
 from .fitting import fit_at, fit_frame, fit_series
 from .linear_algebra import LOG_TWO_PI, diagonal_scale
-from .prepare.sample import observed_values, spans
+from .prepare.sample import spans
 from .prepare.scaling import unrestricted_intercepts
-from .prepare.sources import covarying_sources, moment_rows, pairwise_products, unit_means
+from .prepare.sources import covarying_sources, moment_rows
 from .prepare.structure import independent_columns, unit_root_variables
-from .refitting import refit_many, same_start
-from .smoothing import Smoother, one_step_predictions
 from .standardising import standardised_estimates
 from .table import estimate_columns, estimates_and_errors, p_values, row_function, row_names, shown_rows
-from .units import fit_units
+from .units import fit_each_unit, fit_units
 
 loose_intercepts = unrestricted_intercepts
 
@@ -22,15 +19,14 @@ __all__ = [
     "FinalState",
     "Fit",
     "FitOptions",
-    "Flags",
     "Innovations",
     "LevelMoments",
-    "Smoother",
     "covarying_sources",
     "diagonal_scale",
     "estimate_columns",
     "estimates_and_errors",
     "fit_at",
+    "fit_each_unit",
     "fit_frame",
     "fit_series",
     "fit_units",
@@ -38,18 +34,12 @@ __all__ = [
     "is_determined",
     "loose_intercepts",
     "moment_rows",
-    "observed_values",
-    "one_step_predictions",
     "p_values",
-    "pairwise_products",
-    "refit_many",
     "row_function",
     "row_names",
-    "same_start",
     "shown_rows",
     "spans",
     "standardised_estimates",
-    "unit_means",
     "unit_root_variables",
     "unrestricted_intercepts",
 ]

@@ -101,20 +101,6 @@ class UnitEstimates(NamedTuple):
     std_err: Floats
 
 
-class UnitEffects(NamedTuple):
-    """The random means of `variables`: `slopes @ covariates[unit] + root @ v`, with `v` standard normal.
-
-    The covariates are standardised summaries of a unit's sources and, under a conditional start, of its first rows.
-    `covariance` is that of the whole effect across units.
-    """
-
-    variables: tuple[str, ...]
-    covariance: Floats
-    root: Floats
-    slopes: Floats
-    covariates: Floats
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Fit(ABC):
     """A maximum of the likelihood, in the user's units. Every array is read-only.
@@ -148,7 +134,6 @@ class Fit(ABC):
     equivalents: tuple[Floats, ...] = ()  # other admissible values of `theta` that fit any data equally well
     warnings: tuple[str, ...] = ()
     seen_in: Regime = Regime()  # noqa: RUF009 (a tuple)
-    unit_effects: UnitEffects | None = None
 
     def __post_init__(self) -> None:
         for value in vars(self).values():
@@ -300,10 +285,6 @@ class Fit(ABC):
 
     def unit_estimates(self) -> UnitEstimates:
         raise OptionError(_NO_UNIT_MEANS)
-
-    def for_unit(self, position: int) -> Self:
-        """The fit whose `theta` has this unit's own values of the random slopes and variances."""
-        return self
 
     def innovations(self) -> Innovations:
         names = self.outcomes

@@ -12,31 +12,25 @@ from ..data import Series, series_for
 from ..identifiability import Verdicts
 from ..options import FitOptions
 from ..syntax import Design, Specification, is_multilevel
-from ..system import Flags, Floats
+from ..system import Flags
 from .fit import Fit
 from .linear_algebra import guarded
 from .multilevel import PanelData, PanelProblem, fit_panel, panel_at
 from .optimize import showing_progress
 from .series_fit import fit_single_level, single_level_at
 
-__all__ = ["series_for"]
-
 
 def fit_frame(verdicts: Verdicts, frame: pd.DataFrame, options: FitOptions) -> Fit:
     return fit_series(verdicts, series_for(verdicts.written, frame, options), options)
 
 
-def fit_series(
-    verdicts: Verdicts, series: Series, options: FitOptions, start: Floats | None = None, rows: Flags | None = None
-) -> Fit:
+def fit_series(verdicts: Verdicts, series: Series, options: FitOptions, rows: Flags | None = None) -> Fit:
     """The whole fit, with its twin solutions. The series may have more columns than the model.
 
     Nothing is warned of: see `Fit.warnings`.
     """
-    names = (parameter.name for parameter in verdicts.specification.parameters)
-    named = None if start is None else dict(zip(names, start.tolist(), strict=False))
     with showing_progress(options.progress):
-        fit = maximum_likelihood(verdicts, series, options, named, rows)
+        fit = maximum_likelihood(verdicts, series, options, rows=rows)
     fit = _with_twins(fit)
     return replace(fit, warnings=(*series.warnings, *fit.warnings))
 

@@ -1,6 +1,6 @@
-"""Ordinary least squares (OLS), where it is the maximum: recursive equations, and groups with the same causes, as a VAR.
+"""Ordinary least squares (OLS), where it is the maximum: recursive equations, and groups that share their causes.
 
-Within a group the slopes have covariance `kron(omega, inv(X'X))`, and the residual moments that of a Wishart matrix
+In such a group, as a VAR, the slopes have covariance `kron(omega, inv(X'X))` and the residual moments are Wishart
 (Lutkepohl 2005, New Introduction to Multiple Time Series Analysis, section 3.4).
 """
 
@@ -85,7 +85,7 @@ def _put(covariance: Floats, at: Integers, block: Floats, units: Floats) -> None
 
 
 def least_squares(problem: Problem, groups: list[Group], draws: Floats) -> Floats:
-    """`theta` for each of many data sets, (draws, grid rows, observed variables). Every intercept must be unrestricted."""
+    """`theta` for each data set in (draws, grid rows, observed variables). Every intercept must be unrestricted."""
     main, likelihood = problem.main, problem.likelihood
     assert isinstance(likelihood, FimlLikelihood)
     windows = likelihood.windows

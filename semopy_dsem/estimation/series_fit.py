@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -20,10 +21,11 @@ from .least_squares import closed_form
 from .likelihood.fiml import FimlLikelihood, FimlPoint
 from .likelihood.state_space import StateSpacePoint
 from .linear_algebra import guarded, regularised
-from .optimize import OptimizeResult, Uncertainty, sandwich, score_test, uncertainty
+from .optimize import OptimizeResult, Uncertainty, score_test, uncertainty
 from .prepare.sample import count
 from .problem import Conversion, Problem
 from .refitting import refit_draws
+from .robust_errors import SANDWICHES, default_errors, robust_covariance
 from .search import search
 from .smoothing import Smoother
 from .troubleshooting import SURPASSED, concerns, failure, require_disturbances, undetermined
@@ -41,7 +43,7 @@ class SeriesFit(Fit):
     def layout(self) -> Layout:
         return self.problem.scaling.layout if self.problem.working is self.table else Layout(self.specification)
 
-    def values_for(self, problem: Problem) -> dict[str, float]:
+    def _values_for(self, problem: Problem) -> dict[str, float]:
         """The estimates, without those of the sources' equations if that problem has other ones."""
         values, written = self.named(self.theta), len(self.written.parameters)
         implicit = [[row for row in table.rows if row.is_implicit] for table in (self.table, problem.table)]
@@ -50,11 +52,14 @@ class SeriesFit(Fit):
         return values
 
     def _point(self, problem: Problem) -> FimlPoint | StateSpacePoint:
-        return _point_at(problem, problem.internal(self.values_for(problem)))
+        return _point_at(problem, problem.internal(self._values_for(problem)))
 
     @cached_property
     def _smoother(self) -> Smoother:
-        return Smoother(self)
+        with guarded():
+            options = replace(self._same_start, missing="ml", se="observed")
+            problem = Problem(self.written, self.series, options, whole=True)
+            return Smoother(problem, cast(StateSpacePoint, self._point(problem)))
 
     def smoothed(self) -> tuple[Floats, Floats]:
         return self._smoother.cells
@@ -96,7 +101,7 @@ class SeriesFit(Fit):
         enlarged = replace(written, rows=tuple((rows | freed).values()), parameters=parameters)
         problem = Problem(enlarged, self.series, self._same_start, self.rows)
         present = {row.name: held.get(cell, 0.0) for cell, row in freed.items()}
-        point = problem.likelihood.at(problem.internal(self.values_for(problem) | present))
+        point = problem.likelihood.at(problem.internal(self._values_for(problem) | present))
         tests = np.full((2, len(added)), np.nan)
         if point is not None and np.array_equal(problem.sample.mask(), self.rows):
             new = np.flatnonzero(
@@ -127,7 +132,7 @@ class SeriesFit(Fit):
 
     def refit_many(self, draws: Floats) -> Floats:
         with guarded():
-            return refit_draws(self, draws)
+            return refit_draws(self.problem, self.named(self.theta), draws, has_ridge=bool(self.flat_directions.size))
 
 
 def fit_single_level(
@@ -137,8 +142,9 @@ def fit_single_level(
     require_disturbances(problem)
     optimum, spread, is_surpassed = _maximum(problem, start)
     variances = spread.covariance.diagonal().copy()
-    fit = _assemble(verdicts, problem, optimum, spread, options.se or "observed")
-    warnings = list(concerns(problem, optimum, variances, fit))
+    se, warnings = (options.se, []) if options.se else default_errors(len(np.unique(problem.sample.unit)))
+    fit = _assemble(verdicts, problem, optimum, spread, se)
+    warnings += concerns(problem, optimum, variances, fit)
     if unforeseen := [name for name in fit.unidentified if name not in (*verdicts.unidentifiable, *verdicts.derived)]:
         cause = undetermined(problem, unforeseen)
         if not options.allow_unidentified:
@@ -197,7 +203,10 @@ def _assemble(verdicts: Verdicts, problem: Problem, optimum: OptimizeResult, spr
             covariance[np.ix_(places, places)] = problem.moment_covariance
         return covariance * np.outer(signs, signs) if (signs < 0).any() else covariance
 
-    robust = _robust(problem, optimum, spread.covariance) if se in ("robust", "cluster") else None
+    robust, degrees_of_freedom = None, np.inf
+    if se in SANDWICHES:
+        scores = problem.own(optimum.point).row_scores()
+        robust, degrees_of_freedom = robust_covariance(se, scores, spread.covariance, problem.series, sample.rows)
     covariance = in_user_units(spread.covariance)
     flat, scales = _with_links_left_open(problem, change.apply(spread.flat), change.scales(spread.scales))
     theta, flat = theta * signs + 0.0, flat * signs[:, None]
@@ -216,6 +225,7 @@ def _assemble(verdicts: Verdicts, problem: Problem, optimum: OptimizeResult, spr
         covariance=covariance if robust is None else in_user_units(robust),
         information_covariance=covariance,
         se=se,
+        degrees_of_freedom=degrees_of_freedom,
         flat_directions=flat,
         parameter_scales=scales,
         unidentified=unidentified_rows(verdicts, table, theta, flat, scales),
@@ -238,14 +248,6 @@ def _is_complete(problem: Problem) -> bool:
         return False
     needed = [name not in problem.working.sources for name in specification.observed]
     return bool(sample.known.all() or sample.known[sample.rows][:, needed].all())
-
-
-def _robust(problem: Problem, optimum: OptimizeResult, covariance: Floats) -> Floats:
-    scores = problem.own(optimum.point).row_scores()
-    if problem.options.se != "cluster":
-        return sandwich(scores, covariance)
-    firsts = np.flatnonzero(np.diff(problem.sample.row_unit, prepend=-1))
-    return len(firsts) / max(len(firsts) - 1, 1) * sandwich(np.add.reduceat(scores, firsts), covariance)
 
 
 def _with_links_left_open(problem: Problem, flat: Floats, scales: Floats) -> tuple[Floats, Floats]:

@@ -5,55 +5,35 @@ They are those of a Kalman smoother, read from the banded precision of `likeliho
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from ..errors import ConvergenceError
 from ..system import Floats, Integers
-from .fit import FinalState, Fit
-from .likelihood.fiml import FimlPoint
+from .fit import FinalState
 from .likelihood.state_space import StateSpacePoint
-from .linear_algebra import guarded
 from .prepare.sample import observed_values
 from .problem import Problem
 
 
-def fitted_point(fit: Fit, problem: Problem) -> FimlPoint | StateSpacePoint:
-    point = problem.likelihood.at(problem.internal(fit.values_for(problem)))
-    if point is None:
-        raise ConvergenceError("At the estimates, the rows left out of the fit have no density. Fit with missing='ml'.")
-    return point
-
-
-def one_step_predictions(fit: Fit) -> Floats:
-    return fit.predictions()
-
-
 class Smoother:
-    """The unobserved cells given all the data, those of rows that `missing="drop"` left out included."""
+    """`problem` is laid out `whole`, so that rows which the fit left out are smoothed too."""
 
-    def __init__(self, fit: Fit) -> None:
-        self._fit, self._width = fit, len(fit.specification.variables)
-        with guarded():
-            options = replace(fit.options, missing="ml", se="observed")
-            self._problem = problem = Problem(fit.written, fit.series, options, whole=True)
-            point = fitted_point(fit, problem)
-        assert isinstance(point, StateSpacePoint)
+    def __init__(self, problem: Problem, point: StateSpacePoint) -> None:
+        self._problem, self._width = problem, len(problem.specification.variables)
         self._states, self._posterior = point.states, point.posterior
         self._scale = problem.scaling.scale
         self._centre = problem.scaling.centres(point.internal)
         trends = problem.sample.trends
-        self._trends = np.broadcast_to(0.0, (len(fit.rows), self._width)) if trends is None else trends
+        self._trends = np.broadcast_to(0.0, (len(problem.series.values), self._width)) if trends is None else trends
         order = self._posterior.order
         self._position = np.full(self._states.table.size, -1)
         self._position[order.cells] = order.cell_positions
 
     def _known(self) -> Floats:
-        specification = self._fit.specification
-        known = np.full((len(self._fit.rows), self._width), np.nan)
-        values = observed_values(specification, self._fit.series)
+        specification = self._problem.specification
+        known = np.full((len(self._problem.series.values), self._width), np.nan)
+        values = observed_values(specification, self._problem.series)
         observed = self._problem.scaling.places(specification.observed)
         known[:, observed] = np.where(np.isnan(values), self._problem.sample.values + self._trends[:, observed], values)
         return known
@@ -80,8 +60,8 @@ class Smoother:
 
     def final_state(self, segments: Integers) -> FinalState:
         """`segments` are places among the series' segments."""
-        states, posterior, series = self._states, self._posterior, self._fit.series
-        specification, sample = self._fit.specification, self._problem.sample
+        states, posterior, series = self._states, self._posterior, self._problem.series
+        specification, sample = self._problem.specification, self._problem.sample
         columns = [(variable, back) for back in range(specification.max_lag) for variable in range(self._width)]
         variables, backs = np.array(columns, dtype=np.intp).reshape(-1, 2).T
         read = {(specification.position[r.right], back) for r in specification.paths for back in range(r.lag)}

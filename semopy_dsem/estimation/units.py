@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -13,43 +14,62 @@ from ..errors import DsemError, OptionError
 from ..identifiability import Verdicts
 from ..options import FitOptions
 from ..parallel import run_tasks
+from ..system import Floats
+from .fit import Fit
 from .fitting import fit_series
 from .table import COLUMNS, estimate_columns
 
-_NOTES = ("nobs", "loglik", "warning", "error")
+Standardiser = Callable[[Fit, Floats], Floats]
 
 
 def fit_units(
-    verdicts: Verdicts,
-    frame: pd.DataFrame,
-    options: FitOptions,
-    n_jobs: int | None = None,
-    progress: bool | None = None,
+    verdicts: Verdicts, frame: pd.DataFrame, options: FitOptions, n_jobs: int | None, progress: bool | None
+) -> pd.DataFrame:
+    series = series_for(verdicts.specification, frame, options)
+    return fit_each_unit(verdicts, series, replace(options, progress=progress), n_jobs)
+
+
+def fit_each_unit(
+    verdicts: Verdicts, series: Series, options: FitOptions, n_jobs: int | None, standardise: Standardiser | None = None
 ) -> pd.DataFrame:
     """The rows of `inspect()` for each unit. A unit that cannot be fitted has one row, with its `error`.
 
-    `n_jobs` and the backend are joblib's. The bar is shown on a terminal unless `progress` says otherwise.
+    `n_jobs` and the backend are joblib's. `standardise` gives `Est. Std` from a fit and its estimates.
     """
     if options.se == "cluster":
         raise OptionError("se='cluster' needs several units in one fit. For each unit alone, use se='robust'.")
-    series = series_for(verdicts.specification, frame, options)
+    if verdicts.specification.between is not None:
+        raise OptionError("One unit alone has no level 2 and no rv() effects. Take them out of the text, or use `fit`.")
     if series.units is None:
         raise OptionError("There are no units to fit one by one. Pass unit=, or a frame with a MultiIndex.")
-    tasks = ((verdicts, part, replace(options, progress=False)) for _, part in series.split_units())
-    parts = run_tasks(_fit_unit, tasks, n_jobs=n_jobs, progress=progress, unit="unit")
-    table = pd.DataFrame({name: [cell for part in parts for cell in part[name]] for name in (*COLUMNS, *_NOTES)})
-    label = series.units.name if options.unit is None else options.unit
-    table.insert(
-        0, "unit" if label is None or label in table else label, series.units.repeat([len(p["op"]) for p in parts])
+    quiet = replace(options, progress=False)
+    tasks = ((verdicts, part, quiet, standardise) for _, part in series.split_units())
+    parts = run_tasks(_fit_unit, tasks, n_jobs=n_jobs, progress=options.progress, unit="unit")
+    counts = [len(part["op"]) for part in parts]
+    table = pd.DataFrame(
+        {
+            name: [cell for part, count in zip(parts, counts, strict=True) for cell in part.get(name, [None] * count)]
+            for name in max(parts, key=len)
+        }
     )
+    label = series.units.name
+    table.insert(0, "unit" if label is None or label in table else label, series.units.repeat(counts))
     return table
 
 
-def _fit_unit(verdicts: Verdicts, series: Series, options: FitOptions) -> dict[str, Any]:
+def _fit_unit(
+    verdicts: Verdicts, series: Series, options: FitOptions, standardise: Standardiser | None
+) -> dict[str, Any]:
     try:
         fit = fit_series(verdicts, series, options)
+        columns = estimate_columns(fit)
+        standardised = standardise(fit, columns["Estimate"]) if standardise else None
+        notes = {"nobs": fit.nobs, "loglik": fit.loglik, "warning": " ".join(fit.warnings) or None, "error": None}
     except DsemError as error:
-        cells = (None, None, None, np.nan, np.nan, np.nan, np.nan, 0, np.nan, None, str(error))
-        return {name: [cell] for name, cell in zip((*COLUMNS, *_NOTES), cells, strict=True)}
-    columns, notes = estimate_columns(fit), (fit.nobs, fit.loglik, " ".join(fit.warnings) or None, None)
-    return columns | {name: [note] * len(columns["op"]) for name, note in zip(_NOTES, notes, strict=True)}
+        columns = {name: [None] for name in COLUMNS[:3]} | {name: [np.nan] for name in COLUMNS[3:]}
+        standardised = np.array([np.nan]) if standardise else None
+        notes = {"nobs": 0, "loglik": np.nan, "warning": None, "error": str(error)}
+    items = list(columns.items())
+    if standardised is not None:
+        items.insert(list(columns).index("Estimate") + 1, ("Est. Std", standardised))
+    return dict(items) | {name: [note] * len(columns["op"]) for name, note in notes.items()}

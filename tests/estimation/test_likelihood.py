@@ -6,8 +6,8 @@ import pytest
 from dense_reference import Unit
 from simulated import simulate, with_holes
 
+from semopy_dsem.data import series_for
 from semopy_dsem.estimation import FitOptions
-from semopy_dsem.estimation.fitting import series_for
 from semopy_dsem.estimation.likelihood.banded import BandedFactor
 from semopy_dsem.estimation.problem import Conversion, Problem
 from semopy_dsem.syntax import read_model

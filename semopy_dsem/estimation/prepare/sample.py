@@ -40,10 +40,6 @@ class Sample:
     def rows(self) -> Integers:
         return spans(self.begin, self.end)
 
-    @cached_property
-    def row_unit(self) -> Integers:
-        return np.repeat(self.unit, self.end - self.begin)
-
     def mask(self) -> Flags:
         mask = np.zeros(len(self.values), dtype=np.bool_)
         mask[self.rows] = True

@@ -1,0 +1,3 @@
+from .prepare.sources import covarying_sources
+
+__all__ = ["covarying_sources"]
