@@ -78,6 +78,22 @@ def test_each_unit_alone_and_a_failing_one(n_jobs, capsys):
     assert ("/5" in capsys.readouterr().err) == (n_jobs == 2)
 
 
+def test_each_unit_on_the_multiprocessing_backend():
+    from joblib import parallel_config
+
+    model = dsem.Model("y ~ L1(y)")
+    with parallel_config(backend="multiprocessing"):
+        table = model.fit_units(PANEL, unit="id", time="t", n_jobs=2)
+    pd.testing.assert_frame_equal(table, model.fit_units(PANEL, unit="id", time="t"))
+
+
+@pytest.mark.parametrize("progress", [True, None])
+def test_long_fit_counts_its_steps_where_asked(progress, capsys, monkeypatch):
+    monkeypatch.setattr("semopy_dsem.estimation.optimize.progress._DELAY", -1.0)
+    dsem.Model("f =~ a + b + c").fit(FRAME, progress=progress)
+    assert ("Fitting" in capsys.readouterr().err) == bool(progress)
+
+
 def test_fit_units_needs_units():
     with pytest.raises(dsem.OptionError, match="unit="):
         dsem.Model("y ~ L1(y)").fit_units(PANEL)

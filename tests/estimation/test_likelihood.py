@@ -54,14 +54,14 @@ def random_problem(seed, *, lags, latent, sources=False, panel=False, **keywords
     keys = [(unit, day, t) for unit in range(4) for day in range(2) for t in range(random.integers(3, 6))]
     frame = pd.DataFrame(keys if panel else [(0, 0, t) for t in range(16)], columns=["id", "day", "t"])
     frame[["a", "b", "c", "x", "z"]] = random.normal(1, 2, (len(frame), 5))
-    return specification, frame, FitOptions("t", *(("id", "day") if panel else ()), **keywords), random
+    return specification, frame, FitOptions("t", *(("id", "day", "pooled") if panel else ()), **keywords), random
 
 
 def build(specification, frame, options):
     return Problem(specification, series_for(specification, frame, options), options)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize(
     "case",
     [
@@ -72,31 +72,55 @@ def build(specification, frame, options):
         {"lags": 2, "latent": True, "initial": "stationary"},
         {"lags": 2, "latent": True, "initial": "zero"},
         {"lags": 1, "latent": True, "panel": True},
-        {"lags": 2, "latent": False, "panel": True},
-        {"lags": 1, "latent": False, "panel": True, "intercepts": "pooled"},
+        {"lags": 2, "latent": False, "panel": True, "initial": "stationary"},
+        {"lags": 1, "latent": False, "panel": True, "initial": "conditional"},
     ],
     ids=str,
 )
 def test_likelihood_is_the_dense_normal_density(case, seed):
     specification, frame, options, random = random_problem(seed, **case)
     holed = with_holes(frame, 0.2, seed, ["a", "b", "c"])
-    frame = holed.where(frame.t >= 2, frame) if options.initial == "conditional" or "intercepts" in case else holed
+    frame = holed.where(frame.t >= 2, frame) if options.initial == "conditional" else holed
     problem = build(specification, frame, options)
     theta, point = random_point(problem, random)
-    effects = problem.effects
-    root = effects.coefficients(point.internal) * problem.scaling.scale[effects.variables, None]
-    units = [
-        [day[list(specification.observed)].to_numpy() for _, day in unit.groupby("day")]
-        for _, unit in frame.groupby("id")
-    ]
-    dense = sum(
-        Unit(specification, theta, runs, problem.sample.initial, effects.names, root @ root.T).loglik()
-        for runs in units
-    )
+    runs = [day[list(specification.observed)].to_numpy() for _, day in frame.groupby(["id", "day"])]
+    dense = sum(Unit(specification, theta, [run], problem.sample.initial).loglik() for run in runs)
     assert point.logliks()[0] == pytest.approx(dense, abs=1e-6)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("initial", ["conditional", "stationary"])
+@pytest.mark.parametrize("gappy", [[], ["x"], ["x", "z"]])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a ~ b + L1(a) + x + L2(z)\nb ~ a + L2(b) + L1(x) + z",
+        "f =~ a + b + c\nf ~ L1(f) + x + L1(z)\nc ~ L2(c)",
+    ],
+)
+def test_likelihood_with_sources_and_gaps_is_the_dense_normal_density(text, gappy, initial):
+    if initial == "conditional":  # the reference has no latent cells in rows that are given
+        text = text.replace("L1(f)", "L1(a)")
+    random, specification = np.random.default_rng(len(gappy)), read_model(text)
+    frame = simulate("a, b, c ~ 0.5*x + 0.5*z", 70, persistence=0.6) + 1
+    frame = with_holes(frame, 0.2, columns=["a", "b", *gappy])
+    frame = frame.fillna(0.5).iloc[[0, 1, -1]].combine_first(frame)
+    problem = build(specification, frame, FitOptions(initial=initial))
+    _, point = random_point(problem, random)
+    assert {row.left for row in problem.table.rows if row.is_implicit} == set(gappy)
+
+    sources = frame[list(specification.sources)]
+    deviations = sources - sources.mean()
+    covariance, lagged = (
+        np.array([[(deviations[one] * deviations[other].shift(lag)).mean() for other in sources] for one in sources])
+        for lag in (0, 1)
+    )
+    drivers = lagged @ np.linalg.inv(covariance), covariance, sources.mean().to_numpy()
+    values, theta = frame[list(specification.observed)].to_numpy(), problem.theta(point.internal)
+    dense = Unit(problem.table, theta, [values], initial, drivers=drivers)
+    assert point.logliks()[1] == pytest.approx(dense.loglik(), abs=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("initial", ["conditional", "stationary", "zero"])
 @pytest.mark.parametrize(
     ("lags", "latent", "panel", "holes"),

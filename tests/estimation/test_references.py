@@ -1,5 +1,8 @@
 """Fits against other programs: the shared cases, statsmodels and semopy."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -80,6 +83,36 @@ def test_robust_errors_are_whites():
     peer = sm.OLS(frame.a[1:], sm.add_constant(frame.shift()[["a", "b"]][1:])).fit(cov_type="HC0")
     errors = dsem.Model("a ~ L1(a) + L1(b)").fit(frame, se="robust").std_errors
     assert errors[["a ~ 1", "a ~ L1(a)", "a ~ L1(b)"]].to_numpy() == pytest.approx(peer.bse.to_numpy(), rel=1e-6)
+
+
+@pytest.mark.parametrize("lagged", [False, True])
+def test_hac_errors_are_newey_and_wests(lagged):
+    import statsmodels.api as sm
+
+    frame = macro()
+    frame = frame.assign(c=frame.c.shift() if lagged else frame.c).dropna()
+    peer = sm.OLS(frame.a, sm.add_constant(frame[["b", "c"]])).fit(cov_type="HAC", cov_kwds={"maxlags": None})
+    errors = dsem.Model("a ~ b + L1(c)" if lagged else "a ~ b + c").fit(macro(), se="hac").std_errors
+    assert errors.iloc[[-1, 0, 1]].to_numpy() == pytest.approx(peer.bse.to_numpy(), rel=1e-6)
+
+
+def test_pooled_panel_is_clustered_by_default():
+    import statsmodels.api as sm
+
+    frame = simulate("y ~ 0.5*x", 6, units=200, between=1.0, persistence=0.8)
+    result = dsem.Model("y ~ x").fit(frame, unit="id", intercepts="pooled")
+    peer = sm.OLS(frame.y, sm.add_constant(frame.x)).fit(cov_type="cluster", cov_kwds={"groups": frame.id})
+    assert result.std_errors[["y ~ 1", "y ~ x"]].to_numpy() == pytest.approx(peer.bse.to_numpy(), rel=0.02)
+
+
+def test_cross_lagged_panel_with_standardised_within_parts_is_lavaans():
+    folder = Path(__file__).parents[1] / "references" / "nonlinear"
+    peer = json.loads((folder / "riclpm.json").read_text())
+    result = dsem.Model((folder / "riclpm.txt").read_text()).fit(pd.read_csv(folder / "riclpm.csv"))
+    assert result.loglik == pytest.approx(peer["loglik"], abs=1e-5)
+    for path in peer["paths"]:
+        name = f"{path['lhs']} ~ {path['rhs']}"
+        assert (result.params[name], result.std_errors[name]) == pytest.approx((path["est"], path["se"]), abs=2e-4)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -60,6 +60,12 @@ def test_defined_row_has_the_error_of_the_same_model_written_in_it():
     assert tuple(defined.inspect().iloc[-1, :3]) == ("total", ":=", "b / (1 - a)")
 
 
+def test_undefined_row_has_no_error():
+    result = dsem.Model(MODEL + "logarithm := log(c)").fit(FRAME)
+    assert result.params["y ~ z"] < 0
+    assert result.inspect().iloc[-1, 3:].isna().all()
+
+
 def test_model_without_free_parameters_has_a_likelihood():
     errors = (FRAME.y - 0.5 * FRAME.y.shift())[1:]
     result = dsem.Model("y ~ 0.5*L1(y) + 0*1\ny ~~ 1*y").fit(FRAME)

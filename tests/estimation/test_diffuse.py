@@ -1,0 +1,66 @@
+"""Structural time series models, whose start is diffuse."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from simulated import with_holes
+
+import semopy_dsem as dsem
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+TREND = "DEFINE(latent) level slope\ny ~ 1*level; level ~ 1*L1(level + slope); slope ~ 1*L1(slope)"
+SEASON = TREND + "\nDEFINE(latent) s\ny ~ 1*s; s ~ -1*L1:3(s)"
+VARIANCES = ["y ~~ y", "level ~~ level", "slope ~~ slope", "s ~~ s"]
+
+
+def carbon():
+    from statsmodels.datasets import co2
+
+    return pd.DataFrame({"y": co2.load_pandas().data.co2.resample("QS").mean().to_numpy()})
+
+
+def peer_at(frame, variances, **keywords):
+    from statsmodels.tsa.statespace.structural import UnobservedComponents
+
+    model = UnobservedComponents(frame.y.to_numpy(), "lltrend", use_exact_diffuse=True, **keywords)
+    return model.smooth(variances.to_numpy(), cov_type="approx")
+
+
+def test_local_linear_trend_of_log_gdp():
+    from statsmodels.datasets import macrodata
+
+    frame = pd.DataFrame({"y": 100 * np.log(macrodata.load_pandas().data.realgdp)})
+    result = dsem.Model(TREND).fit(frame)
+    peer = peer_at(frame, result.params[VARIANCES[:3]])
+    assert result.loglik == pytest.approx(peer.llf + np.log(2 * np.pi), abs=1e-5)
+    assert result.params["y ~~ y"] == 0
+    assert np.abs(peer.model.score(peer.params)[1:]).max() < 1e-3
+    information = np.linalg.inv(peer.cov_params())[1:, 1:]  # with the variance at zero held there
+    errors = np.sqrt(np.linalg.inv(information).diagonal())
+    assert result.std_errors[VARIANCES[1:3]].to_numpy() == pytest.approx(errors, rel=0.01)
+
+
+def test_trend_and_season_of_carbon_dioxide():
+    frame = carbon()
+    result = dsem.Model(SEASON).fit(frame)
+    peer = peer_at(frame, result.params[VARIANCES], seasonal=4)
+    assert result.loglik == pytest.approx(peer.llf + 2.5 * np.log(2 * np.pi), abs=1e-5)
+    assert np.abs(peer.model.score(peer.params) * peer.bse).max() < 1e-3
+    assert result.std_errors[VARIANCES].to_numpy() == pytest.approx(peer.bse, rel=0.01)
+    scores = result.factor_scores().mean[["level", "slope", "s"]]
+    assert scores.to_numpy() == pytest.approx(peer.smoothed_state[:3].T, abs=1e-4)
+    assert result._fit.predictions()[20:, result.specification.position["y"]] == pytest.approx(
+        peer.fittedvalues[20:], abs=1e-4
+    )
+    assert result.forecast(4).mean["y"].to_numpy() == pytest.approx(peer.forecast(4), abs=1e-4)
+
+
+@pytest.mark.parametrize("se", ["observed", "robust"])
+def test_what_the_start_absorbs_changes_nothing(se):
+    frame, steps = with_holes(carbon()[:100], 0.05), np.arange(100)
+    absorbed = 1e6 + 1e4 * steps + 1e3 * np.array([3, -1, 2, -4])[steps % 4]
+    plain, moved = (dsem.Model(SEASON).fit(frame.assign(y=frame.y + shift), se=se) for shift in (0, absorbed))
+    assert moved.loglik == pytest.approx(plain.loglik, abs=1e-5)
+    np.testing.assert_allclose(moved.std_errors, plain.std_errors, rtol=0.005)
+    assert np.isfinite(plain.std_errors["level ~~ level"])
+    assert (moved.imputed().mean.y - absorbed).to_numpy() == pytest.approx(plain.imputed().mean.y.to_numpy(), abs=1e-4)
