@@ -2,8 +2,10 @@
 
 from ..options import FitOptions
 from .fit import FinalState, Fit, Innovations, LevelMoments, is_determined
-from .fitting import fit_at, fit_frame, fit_series
+from .fitting import design_of, fit_at, fit_frame, fit_series
+from .likelihood.initialization import fit_drivers
 from .linear_algebra import LOG_TWO_PI, diagonal_scale
+from .multilevel import Study
 from .prepare.sample import spans
 from .prepare.scaling import unrestricted_intercepts
 from .prepare.sources import covarying_sources, moment_rows
@@ -21,11 +23,14 @@ __all__ = [
     "FitOptions",
     "Innovations",
     "LevelMoments",
+    "Study",
     "covarying_sources",
+    "design_of",
     "diagonal_scale",
     "estimate_columns",
     "estimates_and_errors",
     "fit_at",
+    "fit_drivers",
     "fit_each_unit",
     "fit_frame",
     "fit_series",

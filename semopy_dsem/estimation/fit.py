@@ -193,8 +193,9 @@ class Fit(ABC):
         if wave is not None:
             if not self.table.has_waves:
                 raise OptionError("This fit is the same in every wave. Pass by_wave= to `fit`.")
-            if wave not in range(1, int(self.series.row_place.max()) + 2):
-                raise OptionError(f"There is no wave {wave!r}. They run from 1 to {self.series.row_place.max() + 1}.")
+            last = max(self.table.last_wave, int(self.series.row_place.max()) + 1)
+            if wave not in range(1, last + 1):
+                raise OptionError(f"There is no wave {wave!r}. They run from 1 to {last}.")
         seen_in = Regime(level, group, wave)
         return self if seen_in == self.seen_in else replace(self, seen_in=seen_in)
 

@@ -31,6 +31,7 @@ from .smoothing import Smoother
 from .troubleshooting import SURPASSED, concerns, failure, require_disturbances, undetermined
 
 _SCORE_TEST_BATCH = 300
+_LONG_SERIES = 2_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -159,7 +160,10 @@ def single_level_at(verdicts: Verdicts, series: Series, options: FitOptions, val
     problem = Problem(verdicts.specification, series, options)
     point = _point_at(problem, problem.internal(values))
     unbound, metric = np.zeros(0, dtype=np.intp), regularised(point.metric())
-    optimum = OptimizeResult(point, True, unbound, point.expected_information(), metric)
+    # In state space form the expected information needs the Kalman filter, which is slow on a long series.
+    is_quick = problem.likelihood.has_analytic_information or problem.likelihood.rows < _LONG_SERIES
+    information = point.expected_information() if is_quick else point.observed_information()
+    optimum = OptimizeResult(point, True, unbound, information, metric)
     return _assemble(verdicts, problem, optimum, _uncertainty(problem, optimum, expected=False), "expected")
 
 

@@ -25,7 +25,7 @@ Standardiser = Callable[[Fit, Floats], Floats]
 def fit_units(
     verdicts: Verdicts, frame: pd.DataFrame, options: FitOptions, n_jobs: int | None, progress: bool | None
 ) -> pd.DataFrame:
-    series = series_for(verdicts.specification, frame, options)
+    series = series_for(verdicts.written, frame, options)
     return fit_each_unit(verdicts, series, replace(options, progress=progress), n_jobs)
 
 
@@ -38,7 +38,7 @@ def fit_each_unit(
     """
     if options.se == "cluster":
         raise OptionError("se='cluster' needs several units in one fit. For each unit alone, use se='robust'.")
-    if verdicts.specification.between is not None:
+    if verdicts.written.between is not None:
         raise OptionError("One unit alone has no level 2 and no rv() effects. Take them out of the text, or use `fit`.")
     if series.units is None:
         raise OptionError("There are no units to fit one by one. Pass unit=, or a frame with a MultiIndex.")
