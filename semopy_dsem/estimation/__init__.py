@@ -1,8 +1,7 @@
 """From a specification and a series to maximum likelihood estimates."""
 
-from ..options import FitOptions
 from .fit import FinalState, Fit, Innovations, LevelMoments, is_determined
-from .fitting import design_of, fit_at, fit_frame, fit_series
+from .fitting import design_of, fit_at, fit_series
 from .likelihood.initialization import fit_drivers
 from .linear_algebra import LOG_TWO_PI, diagonal_scale
 from .multilevel import Study
@@ -20,7 +19,6 @@ __all__ = [
     "LOG_TWO_PI",
     "FinalState",
     "Fit",
-    "FitOptions",
     "Innovations",
     "LevelMoments",
     "Study",
@@ -32,7 +30,6 @@ __all__ = [
     "fit_at",
     "fit_drivers",
     "fit_each_unit",
-    "fit_frame",
     "fit_series",
     "fit_units",
     "independent_columns",

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from ..data import Series, series_for
+from ..data import Series
 from ..identifiability import Verdicts
 from ..options import FitOptions
 from ..syntax import Design, Specification, is_multilevel
@@ -18,10 +17,6 @@ from .linear_algebra import guarded
 from .multilevel import PanelData, PanelProblem, fit_panel, panel_at
 from .optimize import showing_progress
 from .series_fit import fit_single_level, single_level_at
-
-
-def fit_frame(verdicts: Verdicts, frame: pd.DataFrame, options: FitOptions) -> Fit:
-    return fit_series(verdicts, series_for(verdicts.written, frame, options), options)
 
 
 def fit_series(verdicts: Verdicts, series: Series, options: FitOptions, rows: Flags | None = None) -> Fit:

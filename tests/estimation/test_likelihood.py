@@ -7,9 +7,9 @@ from dense_reference import Unit
 from simulated import simulate, with_holes
 
 from semopy_dsem.data import series_for
-from semopy_dsem.estimation import FitOptions
 from semopy_dsem.estimation.likelihood.banded import BandedFactor
 from semopy_dsem.estimation.problem import Conversion, Problem
+from semopy_dsem.options import FitOptions
 from semopy_dsem.syntax import read_model
 
 
@@ -71,7 +71,7 @@ def build(specification, frame, options):
         {"lags": 2, "latent": False, "sources": True, "initial": "conditional"},
         {"lags": 2, "latent": True, "initial": "stationary"},
         {"lags": 2, "latent": True, "initial": "zero"},
-        {"lags": 1, "latent": True, "panel": True},
+        {"lags": 1, "latent": True, "panel": True, "initial": "stationary"},
         {"lags": 2, "latent": False, "panel": True, "initial": "stationary"},
         {"lags": 1, "latent": False, "panel": True, "initial": "conditional"},
     ],
