@@ -44,6 +44,8 @@ _FOREIGN_NOTATION = (
     (r"(?i)%(?:within|between)\b[^%\r\n]*%", "this is how Mplus starts a level. Write `level: 1` or `level: 2`."),
     (r"<-[ \t]*[\"']", "this is R code. Give only the text between the quotes."),
     (r"<?->", "arrows are not operators here. Write `effect ~ L1(cause)`, and `a ~~ b` for a covariance."),
+    (r"(?m)(?:^|(?<=;))[ \t]*\[[^\]\r\n]*\]", "brackets are how Mplus writes an intercept. Write `y ~ 1` for `[y]`."),
+    (r"\.\.\.|\u2026|(?<=~ )\.(?!\S)", "dots do not stand for variables. Name each, joined by `+`."),
     (r"@", "`@` is how Mplus fixes a value. Write `1*x` for `x@1`."),
     (r"\?", "`?` gives a starting value in lavaan. Write `start(0.5)*x` for `0.5?x`."),
     (r"!=", "`!=` is not a constraint. Use `==`, `<` or `>`."),

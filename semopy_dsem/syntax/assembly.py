@@ -137,6 +137,9 @@ def _blocks(statements: Sequence[Statement], groups: Sequence[Group]) -> dict[Gr
     relations = [one for one in statements if isinstance(one, Relation)]
     declarations = [one for one in statements if isinstance(one, Command) and one.action in ("LATENT", "ENDO")]
     if not relations:
+        for statement in statements:
+            if isinstance(statement, Comparison):
+                raise statement.origin.error("this is a constraint, and the model has no equation. Write one: `y ~ x`.")
         raise ModelError("The model has no equation. Write at least one, such as `y ~ x + L1(y)`.")
     _require_few_rows(
         sum(len(one.lefts) * len(one.terms) * (1 if one.place.group else len(groups)) for one in relations)
@@ -260,7 +263,9 @@ def _require_distinct_names(entries: Sequence[_Entry]) -> None:
 def _restrictions(entries: Sequence[_Entry], statements: Sequence[Statement], labels: Labels) -> Restrictions:
     restrictions = Restrictions(name for row, _ in entries for name in names_in(row.value))
     for row, term in entries:
-        if row.is_variance:
+        if row.is_variance and row.label is None and isinstance(row.value, str):
+            restrictions.parameters[row.value] = restrictions.parameters[row.value]._replace(lower=0.0)
+        elif row.is_variance:
             restrictions.require(row.value, f"{row.name} >= 0", term.origin if row.is_written else None)
         if term.modifier.start is not None:
             restrictions.start(row.value, term.modifier.start)

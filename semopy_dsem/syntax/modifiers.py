@@ -88,7 +88,9 @@ def _called_modifier(call: Node) -> Modifier:
         return Modifier(random=read_label(arguments[0]) if arguments else "")
     if call.word == "label" and is_one_name:
         return Modifier(label=read_label(arguments[0]))
-    if call.word == "start" and len(arguments) == 1:
+    if call.word == "start" and arguments:
+        if len(arguments) > 1 or arguments[0].word == "c":
+            raise NodeError(call, "all groups take one starting value. Write `start(0.5)*x`.")
         return Modifier(start=float(read_constant(arguments[0])))
     if call.word == "c" and arguments:
         entries = tuple(_group_entry(argument) for argument in arguments)

@@ -91,6 +91,11 @@ class _TreeBuilder(Transformer[Token, list[Node]]):
         node = _branch("group", parts)
         return node._replace(children=node.children[1:2])
 
+    def interaction(self, parts: list[Any]) -> Node:
+        node = _branch("interaction", parts)
+        first, rest = node.children
+        return node._replace(children=(first, *rest.children)) if rest.kind == "interaction" else node
+
     def command(self, parts: list[Any]) -> Node:
         node = _branch("command", parts, parts[0].upper())
         return node._replace(children=node.children[1:], end=max(child.end for child in node.children))

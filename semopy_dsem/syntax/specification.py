@@ -62,12 +62,10 @@ class Row(NamedTuple):
     @property
     def suffix(self) -> str:
         """What tells this row from the same cell at another level, or in another group or wave."""
-        places = ["between"] if self.level == 2 else []
-        if self.group is not None:
-            places.append(f"group {self.group}")
-        if self.wave is not None:
-            places.append(f"wave {self.wave}")
-        return "".join(f" [{place}]" for place in places)
+        level = " [between]" if self.level == 2 else ""
+        group = "" if self.group is None else f" [group {self.group}]"
+        wave = "" if self.wave is None else f" [wave {self.wave}]"
+        return level + group + wave
 
     @property
     def is_fixed(self) -> bool:

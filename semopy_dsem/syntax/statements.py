@@ -75,7 +75,9 @@ class Header(NamedTuple):
 Statement: TypeAlias = Relation | Comparison | Definition | Command | Header
 
 _RELATIONS = ("~", "=~", "~~")
+_LEFT_SIDE = "the left side takes variables only, as in `y1 + y2 ~ x`. Name each, and rescale columns in the data."
 _LEVELS = {"1": 1, "within": 1, "2": 2, "between": 2}
+_RANGE_OF_NAMES = re.compile(r"\b([^\W\d]+)[0-9]+-\1[0-9]+")  # Mplus's x1-x3
 _NO_LAGS_IN = {
     "=~": "Write a lagged loading as a path: `indicator ~ L1(factor)`.",
     "~~": "Disturbances are independent over time; give them memory with a latent variable: `e ~ L1(e)`.",
@@ -192,7 +194,7 @@ class _Reader:
                 self.refuse_pure_cause(node, name)
                 yield name
         else:
-            raise NodeError(node, "the left side takes variables only, as in `y1 + y2 ~ x`. Remove the rest.")
+            raise NodeError(node, _LEFT_SIDE)
 
     def refuse_pure_cause(self, node: Node, name: str) -> None:
         if node.kind not in NAMES and name in self.columns.causes_only:
@@ -204,6 +206,8 @@ class _Reader:
             yield Term(node.name, 0, modifier, self.origin(node))
         elif node.kind == "sum":
             for sign in node.children[1::2]:
+                if sign.word == "-" and _RANGE_OF_NAMES.search(self.text, max(sign.start - 100, 0), sign.end + 100):
+                    raise NodeError(sign, "a range of names is not read. Name each variable, joined by `+`.")
                 if sign.word == "-":
                     raise NodeError(sign, _NOT_A_VARIABLE["signed"])
             for child in node.children[::2]:

@@ -90,7 +90,7 @@ class TermReader:
             return self._call(node)
         if node.kind == "power":
             raise NodeError(node, "powers of columns are not evaluated. Write `x:x` for a square.")
-        raise NodeError(node, "a term takes one column or term. Write each out, as in `log(x) + log(z)`.")
+        raise NodeError(node, "a term takes no arithmetic. Write `log(x) + log(z)` for two terms, or compute a column.")
 
     def _call(self, call: Node) -> list[Lagged]:
         match call.word, call.arguments:
@@ -105,6 +105,8 @@ class TermReader:
                 return [Lagged(self._keep(DataTerm("trend()", "trend", (), "trend()")))]
             case "season", []:
                 return self._dummies(call, DataTerm("season()", "season", (), "season()"))
+            case "season", [column] if column.kind in NAMES:
+                raise NodeError(call, f"`season` takes a period. For seasons in a column, write `C({column.word})`.")
             case "season", [steps]:
                 period = _whole_number(steps, 2)
                 return self._dummies(call, DataTerm(f"season({period})", "season", (), f"season({period})", period))

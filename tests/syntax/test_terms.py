@@ -12,6 +12,7 @@ from semopy_dsem.syntax import read_model, reread
         ("diff(x, 1) + diff(x,4)", ["diff(x)", "diff(x, 4)"], "x"),
         ("trend() + season() + season( 7 )", ["trend()", "season()", "season(7)"], ""),
         ("x:z + z:x + 2*x:x", ["x:z", "x:x"], "xz"),
+        ("x:z:w + w:x:z", ["x:z:w"], "xzw"),
         ("L1(x):L1(z) + x:L2(z)", ["L1(x:z)", "x:L2(z)"], "xz"),
         ("C(g):log(x)", ["C(g):log(x)"], "gx"),
         ("log + diff + trend + C + level + group", ["log", "diff", "trend", "C", "level", "group"], None),
