@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from ..errors import ModelError
@@ -17,7 +17,7 @@ from .groups import Group, find_groups
 from .modifiers import PLAIN, Modifier
 from .origin import Origin
 from .specification import DataTerm, lagged_name
-from .statements import Command, Header, Place, Relation, read_text
+from .statements import Command, Header, Place, Relation, Statement, read_text
 from .terms import quote
 
 
@@ -67,8 +67,9 @@ def append_lines(
 ) -> str:
     """Adds lines to the end of the text, or of a level's block in one group or in all."""
     lines = list(lines)
-    if not lines:
-        return text.rstrip() + "\n"
+    may_have_blocks = level == 2 or group is not None or re.search(r"(?i)(?:level|group)\s*:", text)
+    if not lines or not (may_have_blocks or any("`" in line for line in lines)):  # then no parsing is needed
+        return "\n".join([text.rstrip(), *lines]) + "\n"
     editor = _Editor(text, level, group, groups)
     for place in editor.places:
         editor.append(place, lines)
@@ -96,6 +97,12 @@ def set_modifiers(
     return editor.result()
 
 
+@lru_cache(maxsize=1)
+def _read_once(text: str) -> tuple[list[Statement], tuple[DataTerm, ...]]:
+    """A search for repairs tries many edits of one text."""
+    return read_text(text, {})
+
+
 class _Change(NamedTuple):
     start: int
     end: int
@@ -107,7 +114,7 @@ class _Editor:
 
     def __init__(self, text: str, level: int, group: str | None, groups: Sequence[str]) -> None:
         self._text = text.rstrip()
-        statements, self._terms = read_text(self._text, {})
+        statements, self._terms = _read_once(self._text)
         self._statements = [one for one in statements if isinstance(one, Relation | Command | Header)]
         self._groups = find_groups(statements, groups)
         self._group: Group | None = next((one for one in self._groups if group and one.label == group), None)
