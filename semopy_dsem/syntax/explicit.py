@@ -397,7 +397,8 @@ class _Expansion:
             yield row
             return
         replaced = {*self.responsive, *self.outcomes}
-        waves = range(1 if row.holds_at_start(replaced) else self.start_waves + 1, (self.design.waves or 0) + 1)
+        first = 1 if row.holds_at_start(replaced) else self.start_waves + 1
+        waves = range(row.lag + 1 if self.start == "zero" else first, (self.design.waves or 0) + 1)
         # Beside a level 2 intercept, the waves' means are differences from the first one's.
         is_contrast = row.kind == "intercept" and row.is_zero and not row.is_written and row.left in self.centred
         if not waves or not (isinstance(row.value, str) or is_contrast):

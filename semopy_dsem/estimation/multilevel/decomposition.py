@@ -67,7 +67,7 @@ class Decomposition:
             smoother.scale[:, None] * part for part in (smoother.values[group], settled)
         )
         values, unit_values = np.zeros((2, len(rows), width))
-        values[:, places] = smoother.centre
+        values[:, places] = smoother.centre[group]
         unit_values[:, places] = smoother.scale * (panel.known_values[rows] @ by_known.T)
         for name in set(written.variables).difference(panel.variables):
             at = written.position[name]

@@ -3,21 +3,18 @@
 All matrices are views of one vector of *cells*, which is linear in the rows of the table. Each is `[omega, paths]`: the
 covariance of the disturbances, then the coefficients of the columns that `Panel` lists. The likelihoods give their
 gradients in the cells, and `slopes` carries those to the parameters.
-
-An intercept that nothing restricts is replaced by that of the centred equation, so large means cost no precision.
 """
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable
-from fractions import Fraction
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ...syntax import Call, Row, names_in
+from ...syntax import Call
 from ...system import Flags, Floats, VectorFunction, multipliers
+from .intercepts import Intercepts, RegimeRows
 from .panel import Panel
 from .unit_factors import STANDARDISED
 
@@ -57,6 +54,13 @@ class ReducedForm(NamedTuple):
         return self.impact.mT @ np.concatenate([by_covariance @ self.impact, by_current, by_slopes], axis=-1)
 
 
+def _regime_rows(panel: Panel, level: int, group: str | None, wave: int | None) -> RegimeRows:
+    held = set(map(id, panel.table.regime(level, group, wave).rows))
+    return RegimeRows(
+        level, panel.groups.index(group), [i for i, row in enumerate(panel.table.rows) if id(row) in held]
+    )
+
+
 class Cells:
     def __init__(self, panel: Panel, start: str, diffuse: tuple[str, ...]) -> None:
         from scipy.sparse import csr_array
@@ -82,82 +86,57 @@ class Cells:
         self._base = np.zeros(self.size)
         self._base[[ONE_CELL, MINUS_ONE_CELL]] = 1.0, -1.0
         self._entries: list[tuple[int, int, float]] = []
-        self._shifts: list[tuple[int, int, float]] = []
-        self._loose_scale, self._loose_centre = np.ones(self.parameters), np.zeros(self.parameters)
-        self._row_place = {id(row): i for i, row in enumerate(table.rows)}
-        self._parameter_place = {parameter.name: i for i, parameter in enumerate(table.parameters)}
         # For each row, its cells in the regimes where it holds, and what its value is multiplied by there.
         self.row_cells: list[list[int]] = [[] for _ in table.rows]
         self.row_factor = np.ones(len(table.rows))
-        self.has_prior = np.zeros((len(panel.regimes), size), np.bool_)
-        self._place_rows()
+        within = [_regime_rows(panel, 1, *regime) for regime in panel.regimes]
+        between = [_regime_rows(panel, 2, group, None) for group in panel.groups]
+        self.intercepts = Intercepts(panel, within + between, diffuse)
+        for regime, places in zip(within + between, [*self.places.within, *self.places.between], strict=True):
+            self._place_rows(regime, places)
+        self.has_prior = np.array(list(map(self._give_start_a_prior, within, self.places.within)))
         cells, rows, factors = np.array(self._entries).reshape(-1, 3).T
         self._linear = csr_array((factors, (cells.astype(int), rows.astype(int))), (self.size, len(table.rows)))
-        loose, rows, centres = np.array(self._shifts).reshape(-1, 3).T
-        self._shift = csr_array((centres, (loose.astype(int), rows.astype(int))), (self.parameters, len(table.rows)))
         self.is_free: Flags = abs(self._linear) @ np.array([not row.is_fixed for row in table.rows], float) > 0
         self.is_free[self.places.presample] = True
         self._constant_slopes = self._row_slopes(np.ones(self.parameters)) if self.is_linear else None
 
-    def _place_rows(self) -> None:
-        panel, table = self.panel, self.panel.table
-        regimes = [
-            (1, table.regime(1, group, wave).rows, places)
-            for (group, wave), places in zip(panel.regimes, self.places.within, strict=True)
-        ]
-        regimes += [
-            (2, table.regime(2, group).rows, places)
-            for group, places in zip(panel.groups, self.places.between, strict=True)
-        ]
-        loose = self._loose_intercepts([rows for _, rows, _ in regimes])
-        shifted: set[int] = set()
-        for regime, (level, rows, places) in enumerate(regimes):
-            names = panel.variables if level == 1 else panel.effects
-            constant = self.constant_column if level == 1 else 2 * len(names)
-            equation, column = {name: i for i, name in enumerate(names)}, self._columns(level)
-            own = {row.left: row for row in rows if id(row) in loose}
-            for name, i in equation.items():
-                if name not in own:
-                    self._base[places[i, constant]] = -panel.centre[level, name] / panel.scale[level, name]
-            for row in rows:
-                if row.left not in equation:
-                    continue
-                i, scale = equation[row.left], panel.scale[level, row.left]
-                if row.kind == "covariance":
-                    j, factor = equation[row.right], 1 / (scale * panel.scale[level, row.right])
-                    self._enter(row, {places[i, j], places[j, i]}, factor)
-                elif row.kind == "intercept":
-                    self._enter(row, {places[i, constant]}, 1.0 if row.left in own else 1 / scale)
-                else:
-                    cause = (2 if row.is_cross_level else level, row.right)
-                    factor = panel.scale[cause] / scale
-                    key = (row.right, None) if row.is_cross_level else (row.right, row.lag)
-                    self._enter(row, {places[i, column[key]]}, factor)
-                    place, centre = self._row_place[id(row)], panel.centre[cause]
-                    if row.left not in own:
-                        self._entries.append((places[i, constant], place, centre / scale))
-                    elif id(own[row.left]) not in shifted:
-                        self._shifts.append((self._parameter_place[str(own[row.left].value)], place, centre))
-            for name, row in own.items():
-                shifted.add(id(row))
-                at = self._parameter_place[str(row.value)]
-                self._loose_scale[at], self._loose_centre[at] = panel.scale[level, name], panel.centre[level, name]
-            if level == 1:
-                self._give_start_a_prior(rows, regime)
+    def _place_rows(self, regime: RegimeRows, places: Any) -> None:
+        panel, level, rows = self.panel, regime.level, self.panel.table.rows
+        names = panel.variables if level == 1 else panel.effects
+        constant = self.constant_column if level == 1 else 2 * len(names)
+        equation, column = {name: i for i, name in enumerate(names)}, self._columns(level)
+        is_centred = {rows[at].left for at in regime.rows if at in self.intercepts.loose}
+        is_centred |= self.intercepts.absorbed if level == 1 else set()
+        for name in equation.keys() - is_centred:
+            self._base[places[equation[name], constant]] = -panel.centre[level, name] / panel.scale[level, name]
+        for at, row in ((at, rows[at]) for at in regime.rows if rows[at].left in equation):
+            i, scale = equation[row.left], panel.scale[level, row.left]
+            if row.kind == "covariance":
+                j = equation[row.right]
+                self._enter(at, {places[i, j], places[j, i]}, 1 / (scale * panel.scale[level, row.right]))
+            elif row.kind == "path":
+                cause = (2 if row.is_cross_level else level, row.right)
+                key = (row.right, None if row.is_cross_level else row.lag)
+                self._enter(at, {places[i, column[key]]}, panel.scale[cause] / scale)
+                if row.left not in is_centred:
+                    self._entries.append((places[i, constant], at, panel.centre[cause] / scale))
+            elif at in self.intercepts.loose:
+                self._enter(at, {places[i, constant]}, 1.0)
+            elif row.left not in is_centred:
+                self._enter(at, {places[i, constant]}, 1 / scale)
 
-    def _give_start_a_prior(self, rows: tuple[Row, ...], regime: int) -> None:
+    def _give_start_a_prior(self, regime: RegimeRows, places: Any) -> Flags:
         """A first row without equations gets the mean and the variance of its whole column."""
-        modelled, places = {row.left for row in rows if row.is_variance}, self.places.within[regime]
-        for i, name in enumerate(self.panel.variables):
-            if name not in modelled:
-                self.has_prior[regime, i] = True
-                self._base[places[i, i]], self._base[places[i, self.constant_column]] = 1.0, 0.0
+        modelled = {row.left for row in map(self.panel.table.rows.__getitem__, regime.rows) if row.is_variance}
+        has_prior = np.array([name not in modelled for name in self.panel.variables], np.bool_)
+        self._base[places.diagonal()[has_prior]], self._base[places[has_prior, self.constant_column]] = 1.0, 0.0
+        return has_prior
 
-    def _enter(self, row: Row, cells: set[int], factor: float) -> None:
-        place, factor = self._row_place[id(row)], 1.0 if row.label == STANDARDISED else factor
-        self._entries += [(cell, place, factor) for cell in cells]
-        self.row_cells[place] += sorted(cells)
-        self.row_factor[place] = factor
+    def _enter(self, at: int, cells: set[int], factor: float) -> None:
+        self.row_factor[at] = 1.0 if self.panel.table.rows[at].label == STANDARDISED else factor
+        self._entries += [(cell, at, self.row_factor[at]) for cell in cells]
+        self.row_cells[at] += sorted(cells)
 
     def _columns(self, level: int) -> dict[tuple[str, int | None], int]:
         """The column of each cause and lag. A level 2 cause at level 1 has the lag None."""
@@ -168,23 +147,6 @@ class Cells:
         columns = {key: len(panel.variables) + j for j, key in enumerate(keys)}
         columns |= {(name, None): columns[name, 0] for name, _ in panel.known if name in panel.unit_known}
         return columns | {(name, None): self.effect_column + j for j, name in enumerate(panel.effects)}
-
-    def _loose_intercepts(self, regimes: list[tuple[Row, ...]]) -> set[int]:
-        """The intercepts that are tied to nothing, and have the same paths beside them wherever they hold."""
-        table = self.panel.table
-        expressions = [*(row.value for row in table.rows), *(rule.expression for rule in table.inequalities)]
-        uses = Counter(name for one in expressions if not isinstance(one, Fraction) for name in names_in(one))
-        free = {one.name for one in table.parameters if uses[one.name] == 1 and one.upper == -one.lower == np.inf}
-        company: dict[int, set[frozenset[int]]] = {}
-        for rows in regimes:
-            paths: dict[str, list[int]] = {}
-            for row in rows:
-                if row.kind == "path":
-                    paths.setdefault(row.left, []).append(id(row))
-            for row in rows:
-                if row.kind == "intercept" and isinstance(row.value, str) and row.value in free:
-                    company.setdefault(id(row), set()).add(frozenset(paths.get(row.left, ())))
-        return {row for row, kinds in company.items() if len(kinds) == 1}
 
     def split(self, cells: Any) -> Matrices:
         starts = [0, *self._ends[:-1]]
@@ -255,16 +217,6 @@ class Cells:
             changes = self.through_presample(self.stepped(internal), gradient).imag / COMPLEX_STEP
             curvature += self.row_slopes(internal).T @ changes.T
         return curvature
-
-    def to_user(self, internal: Floats) -> Floats:
-        """The parameters with every intercept in the user's units."""
-        return np.asarray(internal * self._loose_scale + self._loose_centre - self._shift @ self.row_values(internal))
-
-    def to_user_jacobian(self, internal: Floats) -> Floats:
-        return np.asarray(np.diag(self._loose_scale) - (self._shift @ self._row_jacobian(internal)).toarray())
-
-    def from_user(self, theta: Floats) -> Floats:
-        return np.asarray((theta + self._shift @ self.row_values(theta) - self._loose_centre) / self._loose_scale)
 
 
 class _Presample:

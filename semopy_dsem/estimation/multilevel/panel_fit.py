@@ -78,8 +78,8 @@ class PanelFit(Fit):
     def _smoother(self) -> PanelSmoother:
         problem = self.problem
         if self.random_effects is None:
-            return PanelSmoother(problem, problem.cells(self.internal))
-        return PanelSmoother(problem, problem.unit_cells(self.internal, self.random_effects[0]))
+            return PanelSmoother(problem, self.internal, problem.cells(self.internal))
+        return PanelSmoother(problem, self.internal, problem.unit_cells(self.internal, self.random_effects[0]))
 
     def smoothed(self) -> tuple[Floats, Floats]:
         with guarded():

@@ -124,7 +124,9 @@ class PanelProblem:
 
     def _without_averages(self, internal: Floats) -> Floats:
         theta = np.array([self.held.get(parameter.name, 0.0) for parameter in self.table.parameters])
-        theta[self.free] = self.cells.to_user(internal if self.factors is None else self.factors.to_table(internal))
+        theta[self.free] = self.cells.intercepts.to_user(
+            internal if self.factors is None else self.factors.to_table(internal)
+        )
         return theta
 
     def theta(self, internal: Floats) -> Floats:
@@ -133,7 +135,8 @@ class PanelProblem:
 
     def theta_jacobian(self, internal: Floats) -> Floats:
         jacobian = np.zeros((len(self.table.parameters), len(internal)))
-        jacobian[self.free] = self.cells.to_user_jacobian(internal)
+        centred = internal if self.factors is None else self.factors.to_table(internal)
+        jacobian[self.free] = self.cells.intercepts.to_user_jacobian(centred)
         if self.factors is not None:
             jacobian = jacobian @ self.factors.to_table_jacobian(internal)
         if self.random_rows:
@@ -142,7 +145,7 @@ class PanelProblem:
         return jacobian
 
     def internal(self, theta: Floats) -> Floats:
-        internal = self.cells.from_user((theta / self._covariance_scales(theta))[self.free])
+        internal = self.cells.intercepts.from_user((theta / self._covariance_scales(theta))[self.free])
         return internal if self.factors is None else self.factors.from_table(internal)
 
     @cached_property

@@ -18,7 +18,7 @@ _DIFFUSE = 1e3  # a standardised variance of prediction
 class PanelSmoother:
     """Each quantity is a combination of the Kalman filter's state, which may differ by group."""
 
-    def __init__(self, problem: PanelProblem, cell_values: Floats) -> None:
+    def __init__(self, problem: PanelProblem, internal: Floats, cell_values: Floats) -> None:
         self.problem, self.cell_values, self.panel, self.study = problem, cell_values, problem.panel, problem.data.study
         self.chains = chains = Chains(problem.cells)
         panel, written = self.panel, problem.data.written
@@ -36,7 +36,8 @@ class PanelSmoother:
             [panel.centre[2, name] if name in panel.effects else 0.0 for name in panel.variables]
         )
         self.part_centre[np.setdiff1d(np.arange(len(panel.variables)), panel.observed)] = 0.0
-        self.centre = self.part_centre + [panel.centre[1, name] for name in panel.variables]
+        self.centre = problem.cells.intercepts.latent_centres(internal) + self.part_centre  # by group
+        self.centre += [panel.centre[1, name] for name in panel.variables]
         self.places = [written.position[name] for name in panel.variables]
         self.on_grid = np.flatnonzero(self.study.grid_row >= 0)
 
@@ -60,7 +61,7 @@ class PanelSmoother:
             if not group or (combinations != self.values[group - 1]).any():
                 mean, variance = self.filter.smoothed(combinations)
             means[rows], variances[rows] = mean[self.chains.row_step[rows]], variance[self.chains.row_step[rows]]
-        return self.centre + self.scale * means, self.scale * np.sqrt(variances)
+        return self.centre[self.study.group] + self.scale * means, self.scale * np.sqrt(variances)
 
     @cached_property
     def cells(self) -> tuple[Floats, Floats]:
@@ -122,7 +123,7 @@ class PanelSmoother:
             )
             errors = np.where(seen, self.panel.values[:, sources] - mean[:, sources], 0.0)
             mean = mean + (covariance[:, :, sources] @ np.linalg.solve(own, errors[:, :, None]))[:, :, 0]
-        predicted = np.where(variances < _DIFFUSE, self.centre + self.scale * mean, np.nan)
+        predicted = np.where(variances < _DIFFUSE, self.centre[self.study.group] + self.scale * mean, np.nan)
         predicted[:, sources] = predicted[self._is_start] = np.nan
         return self._to_grid(predicted)
 
@@ -152,16 +153,16 @@ class PanelSmoother:
         last_rows, width, lags = series.segment_bounds[segments + 1] - 1, len(written.variables), written.max_lag
         steps, group = chains.row_step[study_row[last_rows]], self.study.group[study_row[last_rows]]
         combinations = np.zeros((len(panel.groups), (lags + 1) * width, chains.size))
-        centre, is_in_state = np.zeros((lags + 1) * width), np.zeros((lags + 1) * width, np.bool_)
+        centre, is_in_state = np.zeros(combinations.shape[:2]), np.zeros((lags + 1) * width, np.bool_)
         for entry, (name, back) in enumerate(chains.entries):
             if back < lags:
                 i = panel.variables.index(name)
                 at = back * width + self.places[i]
                 combinations[:, at] = self.scale[i] * (self.values[:, i] @ chains.carry + np.eye(chains.size)[entry])
-                centre[at], is_in_state[at] = self.centre[i], True
+                centre[:, at], is_in_state[at] = self.centre[:, i], True
         parts = lags * width + np.array(self.places)
-        combinations[:, parts], centre[parts] = self.scale[:, None] * self.parts, self.part_centre
-        mean = centre + np.einsum("sij,sj->si", combinations[group], self.filter.stacked("filtered_mean")[steps])
+        combinations[:, parts], centre[:, parts] = self.scale[:, None] * self.parts, self.part_centre
+        mean = centre[group] + np.einsum("sij,sj->si", combinations[group], self.filter.stacked("filtered_mean")[steps])
         covariance = combinations[group] @ self.filter.stacked("filtered_covariance")[steps] @ combinations[group].mT
 
         earlier = last_rows[:, None] - np.arange(lags)
