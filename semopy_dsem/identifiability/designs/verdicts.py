@@ -21,6 +21,10 @@ class DesignVerdicts(Verdicts):
     design: Design
     wide: WideVerdicts
 
+    @property
+    def written(self) -> Specification:
+        return self.text
+
     @cached_property
     def _shown(self) -> list[str]:
         return [row.name for row in self.specification.rows if not row.is_fixed and not row.is_implicit]
