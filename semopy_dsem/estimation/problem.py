@@ -167,7 +167,7 @@ def _needs_state_space(specification: Specification, sample: Sample) -> bool:
 
 def _without_repeats(table: Specification) -> Specification:
     """A moment of sources that the text writes keeps its name, and hides the implicit row of the same cell."""
-    if not table.rows[-1].is_implicit:
+    if not any(row.is_implicit for row in table.rows):
         return table
     written = {row.name for row in table.rows if not row.is_implicit}
     return replace(table, rows=tuple(row for row in table.rows if not (row.is_implicit and row.name in written)))

@@ -28,6 +28,14 @@ class Constraints:
         self.texts = [rule.text for rule in specification.inequalities]
         self._rules = VectorFunction([rule.expression for rule in specification.inequalities], specification)
         self.size = size
+        self._linearised_at, self._slopes = np.full(self._own, np.nan), np.zeros((0, self._own))
+
+    def _jacobian(self, internal: Floats) -> Floats:
+        """Of the inequalities. A step asks for it several times at one point."""
+        if self.texts and not np.array_equal(internal[: self._own], self._linearised_at):
+            self._linearised_at = internal[: self._own].copy()
+            self._slopes = self._rules.jacobian(self._linearised_at)
+        return self._slopes
 
     def bounded(self, which: Integers) -> Integers:
         """The parameters whose bounds are among these constraints."""
@@ -42,9 +50,7 @@ class Constraints:
         normals, is_bound = np.zeros((len(which), self.size)), which < 2 * self.size
         normals[is_bound, which[is_bound] % self.size] = np.where(which[is_bound] < self.size, 1.0, -1.0)
         if not is_bound.all():
-            normals[~is_bound, : self._own] = self._rules.jacobian(internal[: self._own])[
-                which[~is_bound] - 2 * self.size
-            ]
+            normals[~is_bound, : self._own] = self._jacobian(internal)[which[~is_bound] - 2 * self.size]
         return normals
 
     def curvature(self, internal: Floats, which: Integers, multipliers: Floats) -> Floats:
@@ -59,7 +65,7 @@ class Constraints:
         free = step = factor.solve(pull)
         slack, which, multipliers = self.slack(internal), np.zeros(0, dtype=np.intp), np.zeros(0)
         while True:
-            ruled = self._rules.jacobian(internal[: self._own]) @ step[: self._own] if self.texts else step[:0]
+            ruled = self._jacobian(internal) @ step[: self._own]
             is_broken = slack + np.concatenate([step, -step, ruled]) < 0
             is_broken[which] = False
             broken = np.flatnonzero(is_broken)
@@ -81,13 +87,16 @@ class Constraints:
             internal[bounds % self.size] = np.concatenate([self.lower, self.upper])[bounds]
         return internal
 
-    def restore(self, internal: Floats, factor: Factor | None) -> Floats | None:
+    def restore(self, internal: Floats, factor: Factor | None, most_steps: int = 30) -> Floats | None:
         """A point that obeys every constraint, and is near by the measure of `factor`. Bounds need none."""
-        for _ in range(30):
+        for _ in range(most_steps):
             internal = np.clip(internal, self.lower, self.upper)
             if not self.texts or factor is None:
                 return internal
-            values, slopes = self._rules(internal[: self._own]), self._rules.jacobian(internal[: self._own])
+            values = self._rules(internal[: self._own])
+            if (values > 0).all():
+                return internal
+            slopes = self._jacobian(internal)
             if not (np.isfinite(values).all() and np.isfinite(slopes).all()):
                 return None
             if (values >= -1e-13 * (np.abs(slopes) @ np.abs(internal[: self._own]))).all():

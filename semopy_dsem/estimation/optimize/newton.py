@@ -160,7 +160,7 @@ class NewtonOptimizer:
         return False
 
     def _try(self, internal: Floats, factor: Factor, gain: float) -> bool:
-        feasible = self.constraints.restore(internal, factor)
+        feasible = self.constraints.restore(internal, factor, most_steps=8)
         trial = None if feasible is None else self.likelihood.at(feasible)
         rounding = 1e-11 * (100 + abs(self.point.value)) if gain < 1e-4 else 0.0
         if (
