@@ -5,7 +5,7 @@ from .effects import ReducedForm, effects_by_lag, long_run_effects, reduced_form
 from .forecasting import Forecast, forecast
 from .intervals import Estimated, Intervals
 from .networks import Networks, networks
-from .population import Groups, Population, group_labels, population
+from .population import Groups, Population, population
 from .regimes import Where
 from .replicas import simulate_fit
 from .residuals import autocorrelation_tables, disturbances, fitted_values, on_frame, outcomes, prediction_errors
@@ -41,7 +41,6 @@ __all__ = [
     "fitted_values",
     "forecast",
     "forecast_course",
-    "group_labels",
     "impulse_responses",
     "imputed",
     "is_stable",

@@ -46,13 +46,14 @@ def bootstrap(fit: Fit, draws: int, seed: int | None, n_jobs: int | None, progre
 def _plan(fit: Fit) -> tuple[Callable[[int, np.random.Generator], Floats], str, int]:
     """How to draw and refit, in words too, and how many draws make one task at most."""
     specification = fit.specification
-    is_plain = fit.is_complete and fit.table.is_single_regime
-    if (fit.se == "cluster" and fit.options.se) or (
-        (not is_plain or fit.se == "cluster") and fit.counts.units >= _ENOUGH_UNITS
-    ):
+    if fit.options.se == "cluster" or fit.counts.units >= _ENOUGH_UNITS:
         return partial(_refit_units, fit), "whole units", 8
     most = max(1, _TASK_CELLS // (len(fit.rows) * len(specification.variables)))
-    if is_plain and not np.isnan(errors := prediction_errors(fit)[fit.rows]).any():
+    if (
+        fit.is_complete
+        and fit.table.is_single_regime
+        and not np.isnan(errors := prediction_errors(fit)[fit.rows]).any()
+    ):
         own = places(specification, outcomes(fit))
         structural = (np.eye(len(specification.variables)) - fit.system.paths[0])[:, own]
         replicas = Replicas(fit, (errors - errors.mean(axis=0)) @ structural.T)
@@ -94,6 +95,7 @@ def _with_units(series: Series, units: Integers) -> Series:
         frame_index=pd.RangeIndex(len(rows)),
         frame_rows=np.arange(len(rows)),
         frame_times=None,
+        recipe=None,
         timeline=timeline and replace(timeline, first=timeline.first[segments], last=timeline.last[segments]),
         segment_days=None if series.segment_days is None else series.segment_days[segments],
         row_group=None if series.row_group is None else series.row_group[rows],

@@ -51,7 +51,8 @@ def _by_lag(fit: Fit, steps: int | None, cause: Names, effect: Names, cumulative
         for lag, paths in zip(systems.lags, systems.paths, strict=True):
             if lag <= last:
                 direct[lag] = paths[:, ends[:, None], starts].mT
-        kinds = np.stack([direct, total - direct, total], axis=-1).transpose(1, 2, 3, 0, 4)
+        is_rounding = np.abs((total - direct).real) < 1e-13 * np.abs(total.real)
+        kinds = np.stack([direct, np.where(is_rounding, 0.0, total - direct), total], axis=-1).transpose(1, 2, 3, 0, 4)
         return kinds.cumsum(axis=3) if cumulative else kinds
 
     shape = (len(causes), len(effects), int(last) + 1, 3)

@@ -184,7 +184,7 @@ def _final_state(fit: Fit, model: Specification, units: Integers) -> FinalState:
     if is_absent.any() and fit.initial == "conditional" and fit.table.is_single_regime:
         # A last day without a first row to condition on is continued from the stationary law, if there is one.
         with suppress(DsemError):
-            settled = replace(fit, options=replace(fit.options, initial="stationary"))
+            settled = replace(fit, initial="stationary", options=replace(fit.options, initial="stationary"))
             final.mean[is_absent], final.covariance[is_absent] = settled.final_state(segments[is_absent])
     if model is written:
         return final

@@ -109,7 +109,7 @@ def networks(fit: Fit, variables: Names, lag: int, std_est: bool, where: Where) 
     if view.specification.max_lag:
         found["temporal"] = names, _temporal(view, names, lag, std_est)
     found["contemporaneous"] = names, _contemporaneous(view, nodes, names)
-    centred = getattr(fit, "_with_source_means", fit).regime(1, view.seen_in.group)
+    centred = fit.with_source_means.regime(1, view.seen_in.group)
     with_means = [name for name in nodes if name in between_variables(centred)]
     if shown := [name for name in names if name in with_means]:
         found["between"] = shown, _between(centred, with_means, shown)

@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from ..errors import ModelError, OptionError
-from ..options import BY_WAVE, GROUP_EQUAL, STARTS, as_choices, require_choice, require_whole_number
+from ..options import BY_WAVE, GROUP_EQUAL, STARTS, as_choices, group_labels, require_choice, require_whole_number
 from ..phrases import listed
 from ..syntax import Design, Row, Specification, explicit_model, names_in, reread
 from ..system import Floats, Layout, VectorFunction, reduced_form
@@ -23,8 +23,6 @@ from .wiring import Wiring
 
 Between: TypeAlias = float | Mapping[str, float] | pd.DataFrame | None
 Groups: TypeAlias = int | Sequence[object] | Mapping[Any, int] | None
-
-_MOST_GROUPS = 1_000
 
 
 class Population(NamedTuple):
@@ -56,7 +54,7 @@ def population(
         raise OptionError(f"values= must be a dict of numbers by label or row name, not {type(values).__name__}.")
     given = {} if values is None else dict(values.items())
     if groups is not None or group_equal:
-        labels = specification.groups if groups is None else group_labels(groups, specification)
+        labels = group_labels(groups, specification.groups)
         if not labels:
             raise OptionError("group_equal= holds parameters equal between groups. Pass groups= with it.")
         specification = reread(specification, groups=labels, group_equal=group_equal)
@@ -78,20 +76,6 @@ def population(
     if undefined := [row.name for row, value in zip(table.rows, row_values, strict=True) if not math.isfinite(value)]:
         raise ModelError(f"These values leave {listed(undefined)} undefined. Give others.")
     return Population(table, theta, covariance, initial if initial in ("zero", "free") else "stationary")
-
-
-def group_labels(groups: Groups, specification: Specification) -> tuple[str, ...]:
-    if isinstance(groups, Integral) and not isinstance(groups, bool) and 0 < int(groups) <= _MOST_GROUPS:
-        if len(specification.groups) == groups:
-            return specification.groups
-        return tuple(str(number + 1) for number in range(int(groups)))
-    labels = tuple(map(str, groups)) if isinstance(groups, Iterable) and not isinstance(groups, str) else ()
-    if not 0 < len(set(labels)) == len(labels) <= _MOST_GROUPS:
-        raise OptionError(
-            f"groups= takes the number of groups, up to {_MOST_GROUPS:,}, a list of distinct labels, or a dict of "
-            "sizes by label."
-        )
-    return labels
 
 
 def _with_seasons(specification: Specification) -> Specification:

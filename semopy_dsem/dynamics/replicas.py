@@ -260,13 +260,12 @@ def _replica(fit: Fit, random: np.random.Generator, latent: bool, column: Hashab
 
 def _population(fit: Fit, steps: int, has_given_sources: bool) -> Population:
     table = given_sources(fit) if has_given_sources else fit.table
-    start = "zero" if fit.initial == "zero" else "stationary"
     if steps <= table.last_wave or table.last_wave <= table.start_waves:
-        return Population(table, fit.theta, pd.DataFrame(), start)
+        return Population(table, fit.theta, pd.DataFrame())
     if fit.options.by_wave:
         raise OptionError(f"The estimates differ by wave, and end at wave {table.last_wave}. Ask for no more steps.")
     # A short panel's sources have equations for its waves alone. Later ones follow an autoregression.
-    longer = getattr(fit, "_with_source_means", fit)
+    longer = fit.with_source_means
     table = given_sources(longer) if has_given_sources else longer.table
     if table.last_wave > table.start_waves and not has_given_sources:
         raise OptionError(
@@ -274,7 +273,7 @@ def _population(fit: Fit, steps: int, has_given_sources: bool) -> Population:
         )
     own = {name for row in fit.written.rows if row.kind != "intercept" for name in names_in(row.value)}
     values = longer.named(longer.theta) | {name: value for name, value in fit.named(fit.theta).items() if name in own}
-    return Population(table, np.array(list(values.values())), pd.DataFrame(), start)
+    return Population(table, np.array(list(values.values())), pd.DataFrame())
 
 
 def _raw_columns(fit: Fit) -> dict[str, Any]:
