@@ -7,8 +7,11 @@ from .granger import granger_table, granger_test
 from .lag_orders import LagOrders, select_order
 from .lagged import fit_lagged_columns
 from .modification_indices import modification_indices
+from .notes import fit_notes
 from .residual_tests import normality_test, whiteness_test
+from .slopes import slope_test
 from .wald import wald_test
+from .wave_moments import sample_size
 
 __all__ = [
     "MAX_PARAMETERS",
@@ -19,13 +22,16 @@ __all__ = [
     "bic",
     "compare_fits",
     "fit_lagged_columns",
+    "fit_notes",
     "fit_statistics",
     "granger_table",
     "granger_test",
     "modification_indices",
     "normality_test",
     "r_squared",
+    "sample_size",
     "select_order",
+    "slope_test",
     "wald_test",
     "whiteness_test",
 ]

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from ..data import Column, lagged_columns
+from ..data import Column, Series, lagged_columns, triangular_root
 from ..estimation import LOG_TWO_PI, Fit, covarying_sources
 from ..syntax import ZERO, Parameter, Row, Specification
 from ..system import Floats
@@ -22,6 +23,17 @@ def identity_names(specification: Specification) -> set[str]:
     return without_disturbance(specification) - latent - measures
 
 
+def all_outcomes(fit: Fit) -> list[str]:
+    """With the person-level columns that have an equation."""
+    between = fit.written.regime(level=2)
+    person_level = [name for name in between.observed if name not in (*between.sources, *fit.written.variables)]
+    return [*fit.outcomes, *person_level]
+
+
+def has_random_effects(fit: Fit) -> bool:
+    return any(row.random for row in fit.written.rows)
+
+
 def without_disturbance(specification: Specification) -> set[str]:
     return {row.left for row in specification.covariances if row.is_variance and row.is_zero and row.level == 1}
 
@@ -29,7 +41,8 @@ def without_disturbance(specification: Specification) -> set[str]:
 def given_columns(specification: Specification) -> list[Column]:
     """The sources and the lags of observed variables that the equations read."""
     sources, latent = set(specification.sources), set(specification.latent)
-    read = [(row.right, row.lag) for row in specification.paths if row.lag or row.right in sources]
+    within = (row for row in specification.paths if row.level == 1)
+    read = [(row.right, row.lag) for row in within if row.lag or row.right in sources]
     if covarying_sources(specification):
         read += at_present(specification.sources)
     return [column for column in dict.fromkeys(read) if column[0] not in latent]
@@ -48,13 +61,24 @@ def read_columns(fit: Fit, columns: Sequence[Column]) -> Floats:
     return lagged_columns(fit.series, np.flatnonzero(fit.rows), columns)
 
 
+def centred(table: Floats) -> Floats:
+    """With zero for what is missing."""
+    counts = np.maximum((~np.isnan(table)).sum(axis=0), 1)
+    return np.asarray(np.nan_to_num(table - np.nansum(table, axis=0) / counts))
+
+
+def unit_averages(series: Series, values: Floats) -> Floats:
+    """For each grid row, the mean of each column over its unit's observed cells."""
+    return np.asarray(pd.DataFrame(values).groupby(series.row_unit).transform("mean"))
+
+
 def has_full_rank(root: Floats) -> bool:
     return bool((np.abs(root.diagonal()) > 1e-6 * np.linalg.norm(root, axis=0)).all())
 
 
 def regression_loglik(errors: Floats, rows: int) -> float:
     """The maximum for a multivariate regression, from any matrix with the cross-products of its residuals."""
-    log_determinant = 2 * np.log(np.abs(np.linalg.qr(errors, mode="r").diagonal())).sum()
+    log_determinant = 2 * np.log(np.abs(triangular_root(errors).diagonal())).sum()
     return float(-rows / 2 * (errors.shape[1] * (1 + LOG_TWO_PI - np.log(rows)) + log_determinant))
 
 
@@ -76,15 +100,30 @@ def in_order(rows: Iterable[Row]) -> tuple[Row, ...]:
     return tuple(sorted(rows, key=lambda row: _KINDS.index(row.kind)))
 
 
-def padded(fit: Fit, columns: Iterable[Column]) -> Specification:
-    """The same model, reading these columns too with coefficient zero, so that it loses the rows they lose."""
-    written = fit.written
-    own = set(given_columns(written))
-    added = [Row("path", fit.outcomes[0], *column, ZERO) for column in dict.fromkeys(columns) if column not in own]
-    sources = tuple(dict.fromkeys(row.right for row in added if row.right not in written.position))
+def padded(fit: Fit, columns: Iterable[Column], traits: Iterable[str] = ()) -> Specification:
+    """The same model, reading these columns too with coefficient zero, and these `traits` at level 2 if it has one.
+
+    It then loses the rows that they lose, and has their sources' equations and their start.
+    """
+    written, effect = fit.written, fit.outcomes[0]
+    between, groups = written.between, written.groups or (None,)
+    traits = [name for name in traits if name not in (*written.variables, *(between.variables if between else ()))]
+    added = []
+    if between is not None and written.has_level_blocks:
+        cause_of = next(name for name in between.variables if name not in between.sources)
+        added += [Row("path", cause_of, name, 0, ZERO, level=2, group=group) for name in traits for group in groups]
+        between = between._replace(variables=(*between.variables, *traits), sources=(*between.sources, *traits))
+    else:
+        columns = [*columns, *at_present(traits)]
+    own = {*given_columns(written), *at_present(name for name in written.modelled)}
+    person_level = set(between.variables if between else ()).difference(written.variables)
+    new = [column for column in dict.fromkeys(columns) if column not in own and column[0] not in person_level]
+    added += [Row("path", effect, *column, ZERO, group=group) for column in new for group in groups]
+    sources = tuple(dict.fromkeys(name for name, _ in new if name not in written.position))
     return replace(
         written,
         variables=written.variables + sources,
         sources=written.sources + sources,
         rows=in_order([*written.rows, *added]),
+        between=between,
     )

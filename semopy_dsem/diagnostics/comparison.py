@@ -1,4 +1,8 @@
-"""Several fits of the same cells, side by side."""
+"""Several fits of the same cells, side by side: information criteria and likelihood ratio tests.
+
+Likelihoods can be compared only if they are densities of the same cells. Fits that differ in their rows, their start
+or the sources that have equations are fitted again, each reading the others' columns with coefficient zero.
+"""
 
 from __future__ import annotations
 
@@ -13,22 +17,37 @@ from ..data import Series
 from ..errors import DataError, DsemError, OptionError
 from ..estimation import Fit, covarying_sources
 from ..phrases import listed
-from ..system import Floats
-from .columns import at_present, given_columns, padded, read_columns
+from ..syntax import Level, Row, Specification, add
+from ..system import Floats, Integers
+from .columns import all_outcomes, at_present, given_columns, padded, read_columns
 from .fit_indices import aic, bic
-from .likelihood_ratio import is_nested, nested_test
+from .likelihood_ratio import RatioTest, is_nested, joint_parameters, nested_test
+from .wave_moments import sample_size
 
 _SAME_FRAME = "Fit all of them to one frame, with the same time=, unit= and day=."
+_COLUMNS = (
+    "loglik",
+    "parameters",
+    "nobs",
+    "aic",
+    "bic",
+    "refitted",
+    "against",
+    "chi2",
+    "df",
+    "pvalue",
+    "note",
+    "scale",
+)
 
 
 def compare_fits(named: Mapping[str, Fit], refit: bool) -> pd.DataFrame:
     names, given = list(named), list(named.values())
-    outcomes = [set(fit.outcomes) for fit in given]
-    if odd := set.union(*outcomes) - set.intersection(*outcomes):
+    outcomes = [set(all_outcomes(fit)) for fit in given]
+    if odd := listed(sorted(set.union(*outcomes) - set.intersection(*outcomes)), quote="`"):
         raise OptionError(
-            f"Only some of these models explain {listed(sorted(odd), quote='`')}, so their likelihoods are of "
-            "different data. Give such a variable an equation in every model; "
-            "`FORCE(endo) x` makes x white noise."
+            f"Only some of these models explain {odd}, so their likelihoods are of different data. "
+            "Give such a variable an equation in every model; `FORCE(endo) x` makes x white noise."
         )
     fits = given
     if not _are_comparable(given):
@@ -42,22 +61,29 @@ def compare_fits(named: Mapping[str, Fit], refit: bool) -> pd.DataFrame:
             "cannot be compared. Compare their forecasts."
         )
 
-    nobs, rows = max(fit.nobs for fit in fits), []
-    for fit in fits:
-        loglik, count = fit.loglik, fit.free_parameters
-        smaller = sorted((i for i, one in enumerate(fits) if one.free_parameters < count), key=lambda i: _size(fits[i]))
-        inner = next((i for i in reversed(smaller) if is_nested(fits[i], fit)), None)
-        tested: tuple[object, ...] = ("", math.nan, math.nan, math.nan, "No other model is known to be nested in it.")
+    sizes = [
+        (joint_parameters(fit), fit.joint_loglik) if _are_joint(fits) else (fit.free_parameters, fit.loglik)
+        for fit in fits
+    ]
+    largest_first = sorted(range(len(fits)), key=sizes.__getitem__)[::-1]
+    nobs, cases, rows = max(fit.nobs for fit in fits), max(map(sample_size, fits)), []
+    for fit, (count, loglik) in zip(fits, sizes, strict=True):
+        inner = next((i for i in largest_first if sizes[i][0] < count and is_nested(fits[i], fit)), None)
+        against, test = "", RatioTest(note="No other model is known to be nested in it.")
         if inner is not None:
-            test = nested_test(fits[inner], fit)
-            tested = (names[inner], test.statistic, test.df, test.pvalue, test.note)
-        rows.append((loglik, count, nobs, aic(loglik, count), bic(loglik, count, nobs), fits is not given, *tested))
-    columns = ["loglik", "parameters", "nobs", "aic", "bic", "refitted", "against", "chi2", "df", "pvalue", "note"]
-    return pd.DataFrame(rows, pd.Index(names, name="model"), columns)
+            against, test = names[inner], nested_test(fits[inner], fit)
+        criteria = aic(loglik, count), bic(loglik, count, cases)
+        rows.append((loglik, count, nobs, *criteria, fits is not given, against, *test))
+    table = pd.DataFrame(rows, pd.Index(names, name="model"), list(_COLUMNS))
+    scale = table.pop("scale")
+    if any(fit.se not in ("observed", "expected") for fit in fits):
+        table.insert(_COLUMNS.index("pvalue"), "scale", scale)
+    return table
 
 
-def _size(fit: Fit) -> tuple[int, float]:
-    return fit.free_parameters, fit.loglik
+def _are_joint(fits: Sequence[Fit]) -> bool:
+    """With levels, groups or waves, the likelihood is also a density of the sources that have equations."""
+    return not all(fit.table.is_single_regime for fit in fits)
 
 
 def _explained(fit: Fit, names: Sequence[str]) -> Floats:
@@ -67,55 +93,92 @@ def _explained(fit: Fit, names: Sequence[str]) -> Floats:
 
 
 def _have_same_cells(fits: Sequence[Fit]) -> bool:
+    if _are_joint(fits) and len({_sources_with_equations(fit) for fit in fits}) > 1:
+        return False
     for i, fit in enumerate(fits):
         for other in fits[:i]:
-            shared = [name for name in fit.specification.observed if name in other.specification.observed]
+            shared = [name for name in fit.written.all_observed if name in other.written.all_observed]
             if not np.array_equal(_explained(fit, shared), _explained(other, shared), equal_nan=True):
                 return False
     return True
 
 
+def _sources_with_equations(fit: Fit) -> frozenset[str]:
+    given = {*fit.table.sources, *(fit.table.between or Level()).sources}
+    return frozenset(fit.written.all_observed).difference(given, fit.written.modelled, all_outcomes(fit))
+
+
+def _traits(fit: Fit) -> list[str]:
+    """The person-level columns among the sources of level 2."""
+    return [name for name in (fit.written.between or Level()).sources if name not in fit.written.variables]
+
+
 def _are_comparable(fits: Sequence[Fit]) -> bool:
     """Missing cells among what is conditioned on have a law of their own, which must then be the same for all."""
-    reads = {frozenset(given_columns(fit.specification)) for fit in fits}
+    if len({fit.counts.units for fit in fits if fit.has_unit_means}) > 1 or not _have_same_cells(fits):
+        return False
+    if _are_joint(fits):  # the start and the sources' equations follow the columns, and would be tested too
+        return len({(frozenset(fit.written.all_observed), fit.written.max_lag) for fit in fits}) == 1
+    reads = {frozenset(given_columns(fit.written)) for fit in fits}
     has_gaps = any(fit.options.missing == "ml" and np.isnan(fit.series.values).any() for fit in fits)
     starts = {(fit.initial, fit.counts.segments) for fit in fits if fit.initial != "none"}
-    groupings = {fit.counts.units for fit in fits if fit.has_unit_means}
-    return max(len(starts), len(groupings)) < 2 and (len(reads) == 1 or not has_gaps) and _have_same_cells(fits)
+    return len(starts) < 2 and (len(reads) == 1 or not has_gaps)
 
 
 def _on_common_rows(fits: Sequence[Fit]) -> list[Fit]:
-    series = _merged_series(fits)
-    starts = {fit.initial for fit in fits} - {"none"}
+    series, starts = _merged_series(fits), {fit.initial for fit in fits} - {"none"}
     if len(starts) > 1 and "zero" in starts:
         raise OptionError("Only some of these fits have initial='zero'. Fit all of them with the same initial=.")
-    columns = [column for fit in fits for column in given_columns(fit.specification)]
-    refits = []
-    for fit in fits:
-        longer = padded(fit, columns)
-        if covarying_sources(longer) and longer.sources != fit.specification.sources:
+    columns = [column for fit in fits for column in given_columns(fit.written)]
+    if _are_joint(fits):  # rows are not lost to the lags of latent variables, but the start grows with them
+        columns += [(fits[0].outcomes[0], lag) for lag in {max(fit.written.max_lag for fit in fits)} - {0}]
+    traits = list(dict.fromkeys(name for fit in fits for name in _traits(fit)))
+    missing = "drop" if any(fit.options.missing == "drop" for fit in fits) else "ml"
+    refits: dict[int, Fit] = {}
+    for number in sorted(range(len(fits)), key=lambda i: not fits[i].has_unit_means):
+        fit = fits[number]
+        longer = padded(fit, columns, traits)
+        if covarying_sources(longer) and longer.sources != fit.written.sources:
             raise OptionError("A model whose sources covary with modelled variables needs those of the others too.")
-        options = replace(
-            fit.options,
-            initial="stationary" if len(starts) > 1 else next(iter(starts), None),
-            missing="drop" if any(one.options.missing == "drop" for one in fits) else "ml",
-            intercepts="random" if fit.has_unit_means else "pooled",
-            se="observed",
-            allow_unidentified=True,
-        )
+        initial = "stationary" if len(starts) > 1 else next(iter(starts), None)
+        if _are_joint(fits) and len(starts) > 1:
+            initial = "conditional" if fit.initial == "none" else fit.initial
+        options = replace(fit.options, initial=initial, missing=missing, allow_unidentified=True)
+        random = next((one for one in refits.values() if one.has_unit_means), None)
+        if random is not None and not fit.has_unit_means and longer.between is None:
+            longer = _pooled_as_joint(longer, random)
         try:
-            refits.append(fit.refit(longer, series=series, options=options, start=fit.theta))
+            refits[number] = fit.refit(longer, series=_with_groups(series, fit), options=options, start=fit.theta)
         except DsemError as error:
             where = f"on the common rows, with initial={options.initial!r}"
-            raise type(error)(f"Model {len(refits) + 1} cannot be refitted {where}. {error}") from None
-    if not _have_same_cells(refits):
-        raise DataError("These models cannot be put on the same rows. Fit them to a frame without missing cells.")
-    return refits
+            raise type(error)(f"Model {number + 1} cannot be refitted {where}. {error}") from None
+    if not _have_same_cells(list(refits.values())):
+        raise DataError(
+            "These models cannot be put on the same cells. Fit them to a frame without missing cells, with the same "
+            "initial=, and with `level:` blocks in all of them or in none."
+        )
+    return [refits[number] for number in range(len(fits))]
+
+
+def _pooled_as_joint(pooled: Specification, random: Fit) -> Specification:
+    """The pooled model, with the equations that the other gives to its first rows and its sources.
+
+    Its outcomes have no unit means. A source that has one acts through both of its parts alike.
+    """
+    centred = tuple(name for name in pooled.sources if name in (random.table.between or Level()).variables)
+    crossing: dict[tuple[str, str, str | None], Row] = {}
+    for row in pooled.paths:
+        if row.right in centred and not row.is_zero:
+            earlier = crossing.get(key := (row.left, row.right, row.group))
+            value = row.value if earlier is None else add(earlier.value, row.value)
+            crossing[key] = row._replace(lag=0, value=value, label=None, is_cross_level=True, is_implicit=True)
+    rows = (*pooled.rows, *crossing.values())
+    return replace(pooled, rows=rows, between=Level(centred, (), centred), has_level_blocks=True)
 
 
 def _merged_series(fits: Sequence[Fit]) -> Series:
     """Every model's columns, on the grid of one that reads the times."""
-    base = max(fits, key=lambda fit: (fit.specification.max_lag > 0, fit.has_unit_means)).series
+    base = max(fits, key=lambda fit: (fit.written.max_lag > 0, fit.has_unit_means)).series
     cells: dict[str, Floats] = {}
     for fit in fits:
         series = fit.series
@@ -123,16 +186,26 @@ def _merged_series(fits: Sequence[Fit]) -> Series:
             raise DataError(f"These models were fitted to different rows of data. {_SAME_FRAME}")
         is_same_grid = np.array_equal(series.frame_rows, base.frame_rows)
         is_same_grid = is_same_grid and np.array_equal(series.segment_bounds, base.segment_bounds)
-        if (fit.specification.max_lag and not is_same_grid) or (fit.has_unit_means and _units(series) != _units(base)):
+        has_same_units = np.array_equal(series.row_unit[series.frame_rows], base.row_unit[base.frame_rows])
+        if (fit.written.max_lag and not is_same_grid) or (fit.has_unit_means and not has_same_units):
             raise DataError(f"These fits order or group the rows differently. {_SAME_FRAME}")
         for name, values in zip(series.columns, series.label(series.values, series.columns).to_numpy().T, strict=True):
             if not np.array_equal(cells.setdefault(name, values), values, equal_nan=True):
                 raise DataError(f"These models were fitted to different values of '{name}'. {_SAME_FRAME}")
-    values, placed = np.full((len(base.values), len(cells)), np.nan, order="F"), base.frame_rows >= 0
-    values[base.frame_rows[placed]] = np.column_stack(list(cells.values()))[placed]
+    values = np.asfortranarray(_on_grid(base, np.column_stack(list(cells.values()))))
     values.flags.writeable = False
     return replace(base, columns=tuple(cells), values=values)
 
 
-def _units(series: Series) -> list[int]:
-    return list(series.row_unit[series.frame_rows])
+def _on_grid(series: Series, by_frame_row: Floats | Integers) -> Floats:
+    values, placed = np.full((len(series.values), by_frame_row.shape[1]), math.nan), series.frame_rows >= 0
+    values[series.frame_rows[placed]] = by_frame_row[placed]
+    return values
+
+
+def _with_groups(series: Series, fit: Fit) -> Series:
+    own = fit.series
+    if own.row_group is None:
+        return replace(series, groups=(), row_group=None)
+    groups = pd.DataFrame(_on_grid(series, own.row_group[own.frame_rows, None])).ffill().bfill()[0]
+    return replace(series, groups=own.groups, row_group=groups.to_numpy(np.intp))

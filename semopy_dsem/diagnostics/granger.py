@@ -1,11 +1,13 @@
 """Granger tests: whether one variable's past helps to predict another, given the past of all the rest.
 
-That is a question about the reduced form `(I - C)^-1 Bk`, so a lag that acts through a simultaneous path counts.
+That is a question about the reduced form `(I - C)^-1 Bk`, so a lag that acts through a simultaneous path counts. It is
+a Wald test that those coefficients are zero, by the delta method, in all groups and waves together unless one is named.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,17 +17,24 @@ from ..estimation import Fit
 from ..graph import reachable
 from ..options import require_choice
 from ..phrases import listed
-from ..system import multipliers
+from ..system import Floats, Integers, multipliers
 from .chi_square import ChiSquareTest
 from .columns import has_latent_dynamics
 from .wald import wald
 
 
+class _Restrictions(NamedTuple):
+    """Coefficients of the reduced form. Each column of `terms` adds to their derivative in one of `parameters`."""
+
+    values: Floats
+    terms: Floats
+    parameters: Integers
+
+
 class _ReducedForm:
     def __init__(self, fit: Fit) -> None:
         specification, layout, system = fit.specification, fit.layout, fit.system
-        self.fit, self.position = fit, specification.position
-        self.caveat = ", given the past of the latent variables too" if has_latent_dynamics(specification) else ""
+        self.position = specification.position
         reach = reachable(specification, (row for row in specification.paths if not row.lag))
         self.response = multipliers(system.paths[0], reach)
         self.coefficients = self.response @ system.paths
@@ -39,31 +48,54 @@ class _ReducedForm:
         rows, self.parameters, self.slopes = rows[is_path], parameters[is_path], slopes[is_path]
         self.left, self.right, self.slot = layout.left[rows], layout.right[rows], layout.lag_slot[rows]
 
-    def test(self, causes: Sequence[str], effects: Sequence[str]) -> ChiSquareTest:
-        past, present = listed(causes, quote="`"), listed(effects, quote="`")
-        hypothesis = f"the past of {past} does not help to predict {present}{self.caveat}"
+    def restrictions(self, causes: Sequence[str], effects: Sequence[str]) -> _Restrictions:
         to, of = (np.array([self.position[name] for name in names]) for names in (effects, causes))
         slots, i, j = np.nonzero(self.exists[:, to[:, None], of])
-        if not len(slots):
-            return ChiSquareTest(hypothesis, note="The model assumes this. Add the lagged path to test it.")
         slots, to, of = slots[:, None], to[i, None], of[j, None]
         near = np.flatnonzero((self.slot == 0) | (self.right == of).any(axis=0))
         slot, right = self.slot[near], self.right[near]
         carried = np.where(slot == 0, self.coefficients[slots, right, of], (slot == slots) & (right == of))
         terms = self.response[to, self.left[near]] * carried * self.slopes[near]
         moving = terms.any(axis=0)
-        if not terms.any(axis=1).all():
-            return ChiSquareTest(hypothesis, note="The model fixes this effect at a value other than zero.")
-        used, places = np.unique(self.parameters[near][moving], return_inverse=True)
-        slopes = np.zeros((len(used), len(slots)))
-        np.add.at(slopes, places, terms[:, moving].T)
-        return wald(self.fit, hypothesis, self.coefficients[slots, to, of].ravel(), slopes.T, used)
+        coefficients = self.coefficients[slots, to, of].ravel()
+        return _Restrictions(coefficients, terms[:, moving], self.parameters[near][moving])
 
 
-def granger_test(fit: Fit, cause: str | Iterable[str], effect: str | Iterable[str]) -> ChiSquareTest:
-    specification = fit.specification
-    causes, effects = _names("cause", cause, specification.variables), _names("effect", effect, specification.modelled)
-    return _ReducedForm(fit).test(causes, effects)
+def _reduced_forms(fit: Fit, group: str | None, wave: int | None) -> list[_ReducedForm]:
+    table = fit.table
+    groups = table.groups if table.groups and group is None else [group]
+    later = range(table.start_waves + 1, table.last_wave + 1)
+    waves = later if "paths" in fit.options.by_wave and later and wave is None else [wave]
+    return [_ReducedForm(fit.regime(1, one_group, one_wave)) for one_group in groups for one_wave in waves]
+
+
+def _test(fit: Fit, forms: list[_ReducedForm], causes: Sequence[str], effects: Sequence[str]) -> ChiSquareTest:
+    past, present = listed(causes, quote="`"), listed(effects, quote="`")
+    caveat = ", given the past of the latent variables too" if has_latent_dynamics(fit.written) else ""
+    hypothesis = f"the past of {past} does not help to predict {present}{caveat}"
+    parts = [form.restrictions(causes, effects) for form in forms]
+    values = np.concatenate([part.values for part in parts])
+    if not len(values):
+        return ChiSquareTest(hypothesis, note="The model assumes this. Add the lagged path to test it.")
+    used, slopes = np.unique(np.concatenate([part.parameters for part in parts])), []
+    for part in parts:
+        slopes.append(np.zeros((len(used), len(part.values))))
+        np.add.at(slopes[-1], np.searchsorted(used, part.parameters), part.terms.T)
+    if not all(part.terms.any(axis=1).all() for part in parts):
+        return ChiSquareTest(hypothesis, note="The model fixes this effect at a value other than zero.")
+    return wald(fit, hypothesis, values, np.hstack(slopes).T, used)
+
+
+def granger_test(
+    fit: Fit,
+    cause: str | Iterable[str],
+    effect: str | Iterable[str],
+    *,
+    group: str | None = None,
+    wave: int | None = None,
+) -> ChiSquareTest:
+    causes, effects = _names("cause", cause, fit.written.variables), _names("effect", effect, fit.written.modelled)
+    return _test(fit, _reduced_forms(fit, group, wave), causes, effects)
 
 
 def _names(argument: str, given: str | Iterable[str], known: Sequence[str]) -> list[str]:
@@ -75,15 +107,16 @@ def _names(argument: str, given: str | Iterable[str], known: Sequence[str]) -> l
     return list(dict.fromkeys(names))
 
 
-def granger_table(fit: Fit) -> pd.DataFrame:
+def granger_table(fit: Fit, *, group: str | None = None, wave: int | None = None) -> pd.DataFrame:
     """Every pair of different variables that the model links over time. Indicators stand for their factors."""
-    specification, reduced = fit.specification, _ReducedForm(fit)
+    specification, forms = fit.written, _reduced_forms(fit, group, wave)
+    is_linked = np.any([form.exists.any(axis=0) for form in forms], axis=0)
     names = specification.variables
-    structural = {row.left for row in specification.paths if not row.is_loading}
+    structural = {row.left for row in specification.paths if not row.is_loading and row.level == 1}
     rows = []
-    for cause, effect in zip(*np.nonzero(reduced.exists.any(axis=0).T), strict=True):
+    for cause, effect in zip(*np.nonzero(is_linked.T), strict=True):
         if cause != effect and names[effect] in structural:
-            test = reduced.test([names[cause]], [names[effect]])
+            test = _test(fit, forms, [names[cause]], [names[effect]])
             rows.append((names[cause], names[effect], test.statistic, test.df, test.pvalue, test.note))
     table = pd.DataFrame(rows, columns=["cause", "effect", "statistic", "df", "pvalue", "note"])
     return table if rows else table.astype(dict.fromkeys(["statistic", "df", "pvalue"], float))

@@ -1,4 +1,7 @@
-"""One model at every lag order, on the same rows."""
+"""One model at every lag order, on the same rows, compared by AIC, BIC, Hannan and Quinn's criterion and ratios.
+
+HQIC is -2 loglik + 2 k log log n. See Luetkepohl, New Introduction to Multiple Time Series Analysis, section 4.3.
+"""
 
 from __future__ import annotations
 
@@ -12,16 +15,17 @@ import numpy as np
 import pandas as pd
 
 from .. import limits
-from ..data import Series, build_series, centred_root
+from ..data import Series, build_series, centred_root, prepare
 from ..errors import ConvergenceError, DataError, DsemError, OptionError
 from ..estimation import Fit, fit_series
 from ..identifiability import check
 from ..options import FitOptions, require_whole_number
-from ..syntax import ZERO, Cell, Modifier, Specification, quote, read_model, set_modifiers
-from .chi_square import ChiSquareTest, upper_tail
+from ..syntax import ZERO, Cell, Modifier, Specification, quote, read_model, reread, set_modifiers
+from .chi_square import upper_tail
 from .columns import has_full_rank, regression_loglik, regression_parameters
 from .fit_indices import aic, bic
-from .likelihood_ratio import nested_test
+from .likelihood_ratio import RatioTest, nested_test
+from .wave_moments import sample_size
 
 
 class _Order(NamedTuple):
@@ -29,6 +33,7 @@ class _Order(NamedTuple):
     parameters: float
     chi2: float = math.nan
     df: float = math.nan
+    pvalue: float = math.nan
     note: str = ""
 
 
@@ -38,30 +43,35 @@ class LagOrders:
 
     nobs: int
     orders: tuple[_Order, ...]
+    cases: int  # the sample size of the criteria
 
     def _criteria(self, order: _Order) -> tuple[float, float, float]:
         loglik, count = order.loglik, order.parameters
-        hqic = 2 * math.log(math.log(self.nobs)) * count - 2 * loglik
-        return aic(loglik, count), bic(loglik, count, self.nobs), hqic
+        hqic = 2 * math.log(math.log(self.cases)) * count - 2 * loglik
+        return aic(loglik, count), bic(loglik, count, self.cases), hqic
 
     def _best(self, criterion: int) -> int:
         return int(np.nanargmin([self._criteria(order)[criterion] for order in self.orders]))
 
     @property
     def aic(self) -> int:
+        """The order that Akaike's criterion selects."""
         return self._best(0)
 
     @property
     def bic(self) -> int:
+        """The order that the Bayesian criterion selects."""
         return self._best(1)
 
     @property
     def hqic(self) -> int:
+        """The order that Hannan and Quinn's criterion selects."""
         return self._best(2)
 
     @property
     def table(self) -> pd.DataFrame:
-        rows = [(*o[:2], *self._criteria(o), o.chi2, o.df, upper_tail(o.chi2, o.df), o.note) for o in self.orders]
+        """The likelihood, the criteria and the test of each order."""
+        rows = [(*o[:2], *self._criteria(o), *o[2:]) for o in self.orders]
         columns = ["loglik", "parameters", "aic", "bic", "hqic", "chi2", "df", "pvalue", "note"]
         return pd.DataFrame(rows, pd.RangeIndex(len(rows), name="order"), columns)
 
@@ -77,15 +87,14 @@ def select_order(
     require_whole_number("max_lag", max_lag, 1)
     if max_lag > limits.LAG:
         raise OptionError(f"max_lag={max_lag} cannot be used. Lags go up to {limits.LAG:,}.")
-    names = model.observed if isinstance(model, Specification) else model
-    series = build_series(frame, names, time=options.time, unit=options.unit, day=options.day)
     if not isinstance(model, Specification):
-        if found := _by_least_squares(series, int(max_lag), options):
+        quoted = [quote(name) for name in model]
+        is_plain = options.group is None and not options.by_wave and options.se in (None, "observed", "expected")
+        if is_plain and (found := _by_least_squares(build_series(frame, model, options), int(max_lag), options)):
             return found
-        quoted = [quote(name) for name in names]
         covariances = (f"{one} ~~ {other}" for one, other in combinations(quoted, 2))
         model = read_model("\n".join([f"{', '.join(quoted)} ~ L1({' + '.join(quoted)})", *covariances]))
-    return _by_fitting(model, series, int(max_lag), options)
+    return _by_fitting(*prepare(model, frame, options), int(max_lag), options)
 
 
 def _texts(specification: Specification, max_lag: int) -> Iterator[str]:
@@ -93,7 +102,7 @@ def _texts(specification: Specification, max_lag: int) -> Iterator[str]:
     pairs = dict.fromkeys((row.left, row.right) for row in specification.paths if row.lag and not row.is_fixed)
     if not pairs:
         raise OptionError("The model has no free lagged path whose order could be chosen. Add one, as in `y ~ L1(y)`.")
-    written = {Cell.of(row): row for row in specification.paths}
+    written = {Cell.of(row): row for row in specification.paths if row.level == 1}
     for order in range(max_lag, -1, -1):
         changes = {}
         for pair in pairs:
@@ -103,7 +112,7 @@ def _texts(specification: Specification, max_lag: int) -> Iterator[str]:
                     changes[cell] = Modifier(value=ZERO if lag > order else None)
                 elif row is not None and lag > order and not row.is_fixed:
                     changes[cell] = Modifier(value=ZERO, label=row.label)
-        yield set_modifiers(specification.text, changes)
+        yield set_modifiers(specification.text, changes, groups=specification.groups)
 
 
 def _by_fitting(specification: Specification, series: Series, max_lag: int, options: FitOptions) -> LagOrders:
@@ -111,7 +120,7 @@ def _by_fitting(specification: Specification, series: Series, max_lag: int, opti
     fits: list[Fit | DsemError] = []
     for text in _texts(specification, max_lag):
         try:
-            fits.insert(0, fit_series(check(read_model(text), timeout=0), series, options))
+            fits.insert(0, fit_series(check(reread(specification, text), timeout=0), series, options))
         except DsemError as error:
             if not fits and isinstance(error, DataError):
                 raise DataError(f"At order {max_lag}: {error} A smaller max_lag may do.") from None
@@ -128,11 +137,11 @@ def _by_fitting(specification: Specification, series: Series, max_lag: int, opti
         if isinstance(fit, DsemError):
             orders.append(_Order(math.nan, math.nan, note=str(fit).splitlines()[0]))
         else:
-            test = ChiSquareTest("") if below is None else nested_test(below, fit)
+            test = RatioTest() if below is None else nested_test(below, fit)
             note = " ".join(filter(None, ["Not identified." if fit.unidentified else "", test.note]))
-            orders.append(_Order(fit.loglik, fit.free_parameters, test.statistic, test.df, note))
+            orders.append(_Order(fit.loglik, fit.free_parameters, *test[:3], note))
         below = fit if isinstance(fit, Fit) else None
-    return LagOrders(longest.nobs, tuple(orders))
+    return LagOrders(longest.nobs, tuple(orders), sample_size(longest))
 
 
 def _by_least_squares(series: Series, max_lag: int, options: FitOptions) -> LagOrders | None:
@@ -150,6 +159,6 @@ def _by_least_squares(series: Series, max_lag: int, options: FitOptions) -> LagO
     orders: list[_Order] = []
     for order in range(max_lag + 1):
         loglik = regression_loglik(root[size * order :, -size:], count)
-        test = (2 * (loglik - orders[-1].loglik), size**2) if order else (math.nan, math.nan)
-        orders.append(_Order(loglik, regression_parameters(size, size * order), *test))
-    return LagOrders(count, tuple(orders))
+        chi2, df = (2 * (loglik - orders[-1].loglik), size**2) if order else (math.nan, math.nan)
+        orders.append(_Order(loglik, regression_parameters(size, size * order), chi2, df, upper_tail(chi2, df)))
+    return LagOrders(count, tuple(orders), count)

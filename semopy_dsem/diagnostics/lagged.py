@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..data import build_series
+from ..data import series_for
 from ..errors import DataError, ModelError, OptionError
-from ..estimation import Fit, covarying_sources, fit_series, independent_columns, loose_intercepts
+from ..estimation import Fit, covarying_sources, fit_series, independent_columns, unrestricted_intercepts
 from ..identifiability import check
 from ..options import FitOptions, require_choice
 from ..phrases import listed
@@ -47,11 +47,8 @@ def fit_lagged_columns(
     if twice := [name for name, (_, lag) in zip(names, columns, strict=True) if lag and name in specification.position]:
         raise ModelError(f"{_listing(twice)} would name both a variable and a lag. Rename the variable.")
 
-    time, unit, day = keys
-    series = build_series(
-        frame, specification.observed, time=time, unit=unit, day=day, ordered=specification.max_lag > 0
-    )
     verdicts, options = check(specification, timeout=0), FitOptions(*keys, intercepts="pooled", missing="drop")
+    series = series_for(specification, frame, options)
     fit = fit_series(verdicts, series, options)
     values = read_columns(fit, columns)
     if not (is_complete := ~np.isnan(values).any(axis=1)).all():  # a source that only covaries has gaps
@@ -71,7 +68,9 @@ def fit_lagged_columns(
             "The semopy model pools the units, so differences between their means bias its paths. `fit` gives each "
             "unit a random mean. Pass intercepts='pooled' if pooling is meant."
         )
-    if missing is None and np.isnan(series.values).any():
+    # The first rows of a difference are empty in any data.
+    first = int(np.argmax(~np.isnan(series.values).any(axis=1))) if specification.terms else 0
+    if missing is None and np.isnan(series.values[series.row_place >= series.row_place[first]]).any():
         cautions.append(
             f"The semopy model has only the {fit.nobs:,} rows in which every column and lag is observed, whereas "
             "`fit` uses the incomplete ones too. Pass missing='drop' if that is meant."
@@ -88,7 +87,7 @@ def _observed_outcomes(specification: Specification) -> list[str]:
 
 
 def _require_expressible(specification: Specification) -> None:
-    latent, loose = set(specification.latent), loose_intercepts(specification)
+    latent, loose = set(specification.latent), unrestricted_intercepts(specification)
     plain = {row.value for row in specification.rows if row.kind != "intercept"} | set(loose.values())
     if lagged := [row.rval for row in specification.paths if row.lag and row.right in latent]:
         problem = f"no column holds the lag of a latent variable, {_listing(lagged)}"

@@ -1,61 +1,124 @@
-"""Whether one fitted model is a special case of another, and the likelihood ratio test between them."""
+"""Whether one fitted model is a special case of another, and the likelihood ratio test between them.
+
+Where the standard errors are robust or clustered, the ratio is a weighted sum of chi-squares. With A the derivative of
+the restrictions, V the inverse information and S the sandwich, the weights are the eigenvalues of
+inv(A V A') A S A' (Satorra, 2000). The p-value matches their mean and variance, and is never below the plain one.
+"""
 
 from __future__ import annotations
+
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..estimation import Fit, covarying_sources, moment_rows
-from ..syntax import Cell, Specification
-from ..system import VectorFunction
-from .chi_square import ChiSquareTest
-from .columns import given_columns, has_latent_dynamics, identity_names, regression_parameters, without_disturbance
+from ..syntax import ZERO, Cell, Row, effect_name, names_in
+from ..system import Floats, VectorFunction
+from .chi_square import upper_tail
+from .columns import given_columns, has_latent_dynamics, has_random_effects, identity_names, regression_parameters
 
-_HYPOTHESIS = "the smaller model holds"
+Place: TypeAlias = tuple[int, str | None, int | None, Cell]  # a level, a group and a wave
+
+
+class RatioTest(NamedTuple):
+    """`statistic` is the plain ratio, and `scale` the factor by which it runs high."""
+
+    statistic: float = np.nan
+    df: float = np.nan
+    pvalue: float = np.nan
+    note: str = ""
+    scale: float = np.nan
 
 
 def is_nested(small: Fit, large: Fit) -> bool:
     """True only if that is certain: the smaller restricts the larger's rows, or the larger is saturated."""
-    if small.has_unit_means and not large.has_unit_means:
+    inner, outer = small.written, large.written
+    if not _has_design_within(small, large):
         return False
-    inner, outer = small.specification, large.specification
-    if _is_saturated(large) and not has_latent_dynamics(inner) and not covarying_sources(inner):
+    is_regression = not (has_latent_dynamics(inner) or covarying_sources(inner) or inner.between)
+    if is_saturated(large) and is_regression and not small.options.by_wave:
         return set(given_columns(inner)) <= set(given_columns(outer))
-    return set(inner.latent) <= set(outer.latent) and _restricts(small, outer)
+    return set(inner.latent) <= set(outer.latent) and _restricts(small, large)
 
 
-def _is_saturated(fit: Fit) -> bool:
-    specification = fit.specification
-    if specification.latent or specification.inequalities or identity_names(specification) or fit.unidentified:
+def _has_design_within(small: Fit, large: Fit) -> bool:
+    """Whether the rows that the design adds to the smaller model are a special case of the larger's."""
+    starts = {small.initial, large.initial} - {"none"}
+    has_start = len(starts) < 2 or large.initial == "conditional"
+    has_groups = not small.table.groups or set(small.table.groups) == set(large.table.groups)
+    has_feedback = large.options.feedback or not small.options.feedback or not small.modelled_sources
+    return has_start and has_groups and has_feedback and (large.has_unit_means or not small.has_unit_means)
+
+
+def is_saturated(fit: Fit) -> bool:
+    """Whether the text is a free regression on the columns that it reads, in each group."""
+    written = fit.written
+    if written.latent or written.between or written.inequalities or identity_names(written) or fit.unidentified:
         return False
-    variances = {row.value for row in specification.covariances if row.is_variance}
-    if any(p.upper < np.inf or p.lower != (0 if p.name in variances else -np.inf) for p in specification.parameters):
+    variances = {row.value for row in written.covariances if row.is_variance}
+    if any(p.upper < np.inf or p.lower != (0 if p.name in variances else -np.inf) for p in written.parameters):
         return False
-    saturated = regression_parameters(len(fit.outcomes), len(given_columns(specification)))
-    return len(specification.parameters) - len(moment_rows(specification)) == saturated
+    saturated = regression_parameters(len(fit.outcomes), len(given_columns(written))) * max(len(written.groups), 1)
+    return len(written.parameters) - len(moment_rows(written)) == saturated
 
 
-def _restricts(small: Fit, outer: Specification) -> bool:
+def _rows_by_place(fit: Fit, small: Fit, large: Fit) -> dict[Place, Row]:
+    """The rows after the start in every regime of either model, without those of the sources' own equations."""
+    table, places = fit.table, {}
+    names = {row.random: effect_name(*_effect(row)) for row in fit.written.rows if row.random}
+    first, last = large.table.start_waves + 1, max(small.table.last_wave, large.table.last_wave)
+    ignored = set(moment_rows(fit.written))
+    # Without level blocks a mean is held by a level 1 intercept, and with them by a level 2 one.
+    has_free_means = not any(row.is_written for row in large.written.intercepts) and not large.written.group_equal
+    has_free_means = has_free_means and set(small.options.by_wave) <= set(large.options.by_wave)
+    skips_means = has_free_means and (small.written.between is None) != (large.written.between is None)
+    for group in large.table.groups or (None,):
+        for level, wave in [(2, None), *((1, wave) for wave in range(first, last + 1) or (None,))]:
+            for row in table.regime(level, group, wave).rows:
+                is_unit_mean = level == 2 and row.kind == "covariance" and {row.left, row.right} <= set(fit.outcomes)
+                if (row.is_implicit and not is_unit_mean) or row.is_cross_level or row in ignored:
+                    continue
+                if not (skips_means and row.kind == "intercept" and row.left in fit.outcomes):
+                    left, right = (names.get(side, side) if level == 2 else side for side in (row.left, row.right))
+                    cell = Cell.covariance(left, right) if row.op == "~~" else Cell(row.kind, left, right, row.lag)
+                    places[level, group, wave, cell] = row
+    return places
+
+
+def _effect(row: Row) -> tuple[str, str | None, int]:
+    return row.left, None if row.is_variance else row.right, row.lag
+
+
+def _restricts(small: Fit, large: Fit) -> bool:
     """Whether the larger model can take the smaller's rows, at the estimates and at a random point near them."""
-    inner = small.specification
-    ignored = {Cell.of(row) for row in (*moment_rows(inner), *moment_rows(outer))}
-    cells, rows = [Cell.of(row) for row in outer.rows], VectorFunction([row.value for row in outer.rows], outer)
-    place = {row.value: i for i, row in enumerate(outer.rows)}
-    if any(parameter.name not in place for parameter in outer.parameters):
+    inner, outer = _rows_by_place(small, small, large), _rows_by_place(large, small, large)
+    place = {row.value: i for i, row in enumerate(outer.values())}
+    needed = {name for row in outer.values() for name in names_in(row.value)}
+    if not needed.issubset(place):
         return False
-    own = [place[parameter.name] for parameter in outer.parameters]
-    extra = set(outer.latent) - set(inner.latent)
+    parameters, table = large.table.parameters, large.table
+    own = [i for i, parameter in enumerate(parameters) if parameter.name in needed]
+    rows = VectorFunction([row.value for row in outer.values()], table)
+    small_rows = VectorFunction([row.value for row in inner.values()], small.table)
+    # A further latent variable without variance is zero, whatever its loadings.
+    is_idle = [cell.kind == "path" and cell.right in _further_latent(small, large, at) for at, _, _, cell in outer]
     shift = np.random.default_rng(0).uniform(0.01, 0.02, len(small.theta)) * (small.parameter_scales + abs(small.theta))
+    trial = large.theta.copy()
     for theta in (small.theta + shift, small.theta):
-        values = dict(zip(map(Cell.of, inner.rows), small.layout.row_values(theta).tolist(), strict=True))
-        wanted = np.array([values.pop(cell, 0.0) for cell in cells])
-        is_met = np.isclose(rows(wanted[own]), wanted, rtol=1e-9, atol=0)
-        # A further latent variable without variance is zero, whatever its loadings.
-        is_idle = [cell in ignored or (cell.kind == "path" and cell.right in extra) for cell in cells]
-        if not (is_met | is_idle).all() or any(value for cell, value in values.items() if cell not in ignored):
+        values = dict(zip(inner, small_rows(theta).tolist(), strict=True))
+        wanted = np.array([values.pop(at, 0.0) for at in outer])
+        trial[own] = wanted[[place[parameters[i].name] for i in own]]
+        if not (np.isclose(rows(trial), wanted, rtol=1e-9, atol=0) | is_idle).all() or any(values.values()):
             return False
-    lower, upper = np.array([(p.lower, p.upper) for p in outer.parameters]).T
-    rules = VectorFunction([rule.expression for rule in outer.inequalities], outer)(wanted[own])
-    return bool((lower <= wanted[own]).all() and (wanted[own] <= upper).all() and (rules >= -1e-9).all())
+    rules = VectorFunction([rule.expression for rule in table.inequalities], table)(trial)
+    return all(parameters[i].lower <= trial[i] <= parameters[i].upper for i in own) and bool((rules >= -1e-9).all())
+
+
+def _further_latent(small: Fit, large: Fit, level: int) -> set[str]:
+    """Random effects are not counted: they have a scale even where they have no variance."""
+    inner, outer = (fit.written.between if level == 2 else fit.written for fit in (small, large))
+    effects = {row.random for row in large.written.rows if row.random}
+    return set(outer.latent if outer else ()).difference(inner.latent if inner else (), effects)
 
 
 def likelihood_ratio(small: Fit, large: Fit) -> float:
@@ -65,19 +128,49 @@ def likelihood_ratio(small: Fit, large: Fit) -> float:
     return 2 * (large.loglik - small.loglik)
 
 
-def nested_test(small: Fit, large: Fit) -> ChiSquareTest:
-    inner, outer = small.specification, large.specification
+def joint_parameters(fit: Fit) -> int:
+    """Those of `joint_loglik`."""
+    if not fit.table.is_single_regime:
+        return fit.free_parameters
+    return fit.free_parameters + len(fit.table.parameters) - len(fit.written.parameters)
+
+
+def nested_test(small: Fit, large: Fit) -> RatioTest:
     statistic, df = likelihood_ratio(small, large), large.free_parameters - small.free_parameters
-    if statistic < -1e-4 - 1e-10 * abs(large.loglik):
-        return ChiSquareTest(_HYPOTHESIS, note="The larger model's maximum is the lower, so it is only a local one.")
-    if set(outer.latent) - set(inner.latent) or (outer.latent and small.unidentified and not large.unidentified):
-        note = "Under the smaller model the larger is not identified, so the ratio has no chi-square law."
-        return ChiSquareTest(_HYPOTHESIS, note=note)
+    if small.table.is_single_regime != large.table.is_single_regime:
+        df = joint_parameters(large) - joint_parameters(small)
+    # With random effects the likelihood is approximate.
+    if statistic < -(0.1 if has_random_effects(large) else 1e-4) - 1e-10 * abs(large.loglik):
+        return RatioTest(note="The larger model's maximum is the lower, so it is only a local one.")
+    is_scale_lost = large.written.latent and small.unidentified and not large.unidentified
+    if _further_latent(small, large, 1) or _further_latent(small, large, 2) or is_scale_lost:
+        return RatioTest(note="Under the smaller model the larger is not identified, so the ratio is no chi-square.")
     if df <= 0:
-        return ChiSquareTest(_HYPOTHESIS, note="The larger model identifies no more parameters.")
-    notes = []
-    if without_disturbance(inner) - without_disturbance(outer) or (large.has_unit_means and not small.has_unit_means):
-        notes.append("Conservative: the smaller model puts a variance on its bound.")
-    if {small.se, large.se} & {"robust", "cluster"}:
-        notes.append("The ratio assumes normal, independent disturbances; wald_test() uses the robust errors.")
-    return ChiSquareTest(_HYPOTHESIS, max(statistic, 0.0), df, " ".join(notes))
+        return RatioTest(note="The larger model identifies no more parameters.")
+    inner, outer = _rows_by_place(small, small, large), _rows_by_place(large, small, large)
+    statistic, scale, notes = max(statistic, 0.0), 1.0, []
+    pvalue = upper_tail(statistic, df)
+    if any(row.is_variance and not row.is_zero and (at not in inner or inner[at].is_zero) for at, row in outer.items()):
+        half = ", so half this p-value is nearer the truth" if df == 1 else ""
+        notes.append(f"Conservative: the smaller model puts a variance on its boundary at zero{half}.")
+    if large.se not in ("observed", "expected") and len(weights := _weights(small, large, inner, outer)):
+        scale, share = max(float(weights.mean()), 1.0), float(weights.mean() ** 2 / (weights**2).mean())
+        pvalue = max(pvalue, upper_tail(statistic * share / weights.mean(), df * share, large.degrees_of_freedom))
+        notes.append(f"The p-value allows for se={large.se!r}.")
+    return RatioTest(statistic, df, pvalue, " ".join(notes), scale)
+
+
+def _weights(small: Fit, large: Fit, inner: dict[Place, Row], outer: dict[Place, Row]) -> Floats:
+    """If the two models are written in different rows, those of all the larger's rows stand in."""
+    own = VectorFunction([row.value for row in outer.values()], large.table).jacobian(large.theta)
+    kept = VectorFunction([inner[at].value if at in inner else ZERO for at in outer], small.table).jacobian(small.theta)
+    errors = np.sqrt(np.einsum("ij,ij->i", own @ large.information_covariance, own).clip(0))
+    own, kept = (part[errors > 0] / errors[errors > 0, None] for part in (own, kept))
+    lengths = np.linalg.norm(kept, axis=0)
+    axes, sizes, _ = np.linalg.svd(kept[:, lengths > 0] / lengths[lengths > 0])
+    restrictions = axes[:, (sizes > 1e-8).sum() :].T @ own
+    if any(at not in outer and not row.is_zero for at, row in inner.items()):
+        restrictions = own
+    variances, axes = np.linalg.eigh(restrictions @ large.information_covariance @ restrictions.T)
+    restrictions = (axes[:, variances > 1e-8] / np.sqrt(variances[variances > 1e-8])).T @ restrictions
+    return np.linalg.eigvalsh(restrictions @ large.covariance @ restrictions.T)

@@ -1,4 +1,8 @@
-"""Modification indices: the score test of each parameter that could be added without losing identifiability."""
+"""Modification indices: the score test of each parameter that could be added without losing identifiability.
+
+With s the score of the new parameter and i its information that the others leave, the index is s^2 / i and the expected
+change s / i (Soerbom, 1989). Each group and each level of the text has its own candidates.
+"""
 
 from __future__ import annotations
 
@@ -15,40 +19,46 @@ from ..estimation import Fit, unit_root_variables
 from ..graph import ancestors
 from ..identifiability import Direction, analyse_rank
 from ..options import require_whole_number
-from ..syntax import Cell, Modifier, Row, Specification, append_lines, read_model, set_modifiers, write_cell
+from ..syntax import Cell, Modifier, Row, Specification, reread, set_modifiers
 from .chi_square import upper_tail
-from .columns import given_columns, padded, read_columns, without_disturbance
+from .columns import at_present, given_columns, padded, read_columns
 
 
 def modification_indices(fit: Fit, top: int | None, max_lag: int | None) -> pd.DataFrame:
     if top is not None:
         require_whole_number("top", top, 1)
-    specification = fit.specification
+    written = fit.written
     if max_lag is not None:
         fit = _looking_back(fit, max_lag)
-    cells = [cell for cell in _candidates(fit) if max_lag is None or cell.lag <= max_lag]
-    tests = zip(cells, *fit.score_tests([Row(*cell, "") for cell in cells]), strict=True)
-    scored = [(cell, index, change) for cell, index, change in tests if math.isfinite(index)]
+    levels, groups = (1, 2) if written.has_level_blocks else (1,), written.groups or (None,)
+    rows = [
+        Row(*cell, "", level=level, group=group)
+        for level, group in product(levels, groups)
+        for cell in _candidates(fit, level, group)
+        if max_lag is None or cell.lag <= max_lag
+    ]
+    scored = [one for one in zip(rows, *fit.score_tests(rows), strict=True) if math.isfinite(one[1])]
     scored.sort(key=lambda one: -float(f"{one[1]:.8g}"))  # equivalent additions keep their order
 
     def offered() -> Iterator[tuple[object, ...]]:
-        lacking = len(analyse_rank(specification, "0").null_space) if fit.verdicts.unidentifiable else 0
-        for cell, index, change in scored:
-            row, text = Row(*cell, ""), _enlarged_text(specification, cell)
-            null_space = _null_space(specification, text)
+        lacking = len(_null_space(written)) if fit.verdicts.unidentifiable else 0
+        for row, index, change in scored:
+            enlarged = _enlarged(written, row)
             # If an addition removed a direction, its index would depend on where along that the estimates happen to be.
-            if null_space is not None and len(null_space) == lacking:
+            if enlarged is not None and len(null_space := _null_space(enlarged)) == lacking:
                 is_open = any(row.name in direction for direction in null_space.values())
-                yield row.left, row.op, row.rval, index, math.nan if is_open else change, upper_tail(index, 1), text
+                figures = index, math.nan if is_open else change, upper_tail(index, 1)
+                yield row.left, row.op, row.rval, row.level, row.group, *figures, enlarged.text
 
-    columns = ["lval", "op", "rval", "mi", "epc", "pvalue", "description"]
-    return pd.DataFrame(list(islice(offered(), top)), columns=columns).astype(dict.fromkeys(columns[3:6], float))
+    columns = ["lval", "op", "rval", "level", "group", "mi", "epc", "pvalue", "description"]
+    table = pd.DataFrame(list(islice(offered(), top)), columns=columns).astype(dict.fromkeys(columns[5:8], float))
+    return table.drop(columns=[name for name, places in (("level", levels), ("group", groups)) if len(places) == 1])
 
 
 def _looking_back(fit: Fit, max_lag: int) -> Fit:
     """The same model on the rows that have this many before them."""
     require_whole_number("max_lag", max_lag, 0)
-    specification = fit.specification
+    specification = fit.written
     if max_lag > limits.LAG:
         raise OptionError(f"max_lag={max_lag} cannot be used. Lags go up to {limits.LAG:,}.")
     if max_lag <= max((lag for _, lag in given_columns(specification)), default=0):
@@ -59,12 +69,12 @@ def _looking_back(fit: Fit, max_lag: int) -> Fit:
     return fit.refit(longer, series=fit.series, start=fit.theta)
 
 
-def _candidates(fit: Fit) -> Iterator[Cell]:
+def _candidates(fit: Fit, level: int, group: str | None) -> Iterator[Cell]:
     """Absent or fixed cells that leave the rows, the start and what is conditioned on as they are."""
-    specification = fit.specification
+    specification = fit.written.regime(level, group)
     latent, sources = set(specification.latent), set(specification.sources)
     taken = {Cell.of(row) for row in specification.rows if not row.is_fixed or row.label is not None}
-    exact = without_disturbance(specification)
+    exact = {row.left for row in specification.covariances if row.is_variance and row.is_zero}
     structural = [row for row in specification.paths if not row.is_loading and not row.is_zero]
     indicators = {row.left for row in specification.paths if row.is_loading} - latent
     indicators -= {row.right for row in structural if row.right != row.left}
@@ -73,7 +83,8 @@ def _candidates(fit: Fit) -> Iterator[Cell]:
     roots = [name for name in unit_root_variables(specification) if name in latent or name in fit.diffuse]
     feeds_root = ancestors(specification.paths, roots)
     effects = [name for name in noisy if name not in specification.white_noise and name not in feeds_root]
-    for effect, (cause, lag) in product(effects, _usable_columns(fit)):
+    columns = _usable_columns(fit) if level == 1 else at_present(specification.variables)
+    for effect, (cause, lag) in product(effects, columns):
         if effect in indicators:
             is_usual = cause == effect or (not lag and (cause in latent or cause in sources))
         else:
@@ -86,7 +97,7 @@ def _candidates(fit: Fit) -> Iterator[Cell]:
 
 
 def _usable_columns(fit: Fit) -> list[tuple[str, int]]:
-    specification = fit.specification
+    specification = fit.written
     latent, read = set(specification.latent), set(given_columns(specification))
     observed_depth = max((lag for _, lag in read), default=0)
     is_bound_by_rows = fit.initial == "conditional" or fit.options.missing == "drop"
@@ -100,22 +111,23 @@ def _usable_columns(fit: Fit) -> list[tuple[str, int]]:
     return columns + list(product(specification.latent, range(depth + 1)))
 
 
-def _enlarged_text(specification: Specification, cell: Cell) -> str:
-    old = next((row for row in specification.rows if Cell.of(row) == cell), None)
-    if old is not None:
-        return set_modifiers(specification.text, {cell: Modifier(is_freed=old.is_loading)})
-    # A factor that gains a cause would lose its default covariances.
-    defaults = [row for row in specification.covariances if not row.is_written and not row.is_variance]
-    kept = [Cell.of(row) for row in defaults if cell.kind == "path" and cell.left in (row.left, row.right)]
-    return append_lines(specification.text, (write_cell(one, Modifier()) for one in (cell, *kept)))
-
-
-def _null_space(specification: Specification, text: str) -> dict[str, Direction] | None:
-    """By the exact rank test. None unless the text is the model with one more parameter."""
+def _enlarged(written: Specification, row: Row) -> Specification | None:
+    """None unless a text can be written that is the model with this one parameter more."""
+    regime, cell = written.regime(row.level, row.group), Cell.of(row)
+    old = next((one for one in regime.rows if Cell.of(one) == cell), None)
+    changes = {cell: Modifier(is_freed=old is not None and old.is_loading)}
+    if old is None and cell.kind == "path":  # a factor that gains a cause would lose its default covariances
+        defaults = (one for one in regime.covariances if not one.is_written and not one.is_variance)
+        changes |= {Cell.of(one): Modifier() for one in defaults if cell.left in (one.left, one.right)}
     try:
-        enlarged = read_model(text)
-        if len(enlarged.parameters) == len(specification.parameters) + 1 and enlarged.sources == specification.sources:
-            return analyse_rank(enlarged, "0").null_space
+        text = set_modifiers(written.text, changes, level=row.level, group=row.group, groups=written.groups)
+        enlarged = reread(written, text)
     except ModelError:
-        pass
-    return None
+        return None
+    is_one_more = len(enlarged.parameters) == len(written.parameters) + 1 and enlarged.sources == written.sources
+    return enlarged if is_one_more else None
+
+
+def _null_space(specification: Specification) -> dict[str, Direction]:
+    """By the exact rank test. With levels or groups, the information left in the score test has to decide alone."""
+    return analyse_rank(specification, "0").null_space if specification.is_single_regime else {}

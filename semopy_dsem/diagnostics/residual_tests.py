@@ -1,16 +1,21 @@
-"""Whether the one-step-ahead errors are white noise, and whether they are normal."""
+"""Whether the one-step-ahead errors are white noise, and whether they are normal.
+
+Whiteness is Hosking's multivariate portmanteau test: the sum over lags of the squared cross-correlations of the
+whitened errors, each times its number of pairs. For one variable it is Ljung and Box's. Normality is Jarque and Bera's
+n (skewness^2 / 6 + (kurtosis - 3)^2 / 24). See Luetkepohl, New Introduction to Multiple Time Series Analysis, 4.4, 4.5.
+"""
 
 from __future__ import annotations
 
 from contextlib import suppress
-from itertools import compress
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
 from ..data import build_series
-from ..errors import DsemError
+from ..errors import ConvergenceError, DsemError
 from ..estimation import Fit, covarying_sources
 from ..options import require_whole_number
 from ..syntax import names_in
@@ -27,7 +32,12 @@ class Residuals(NamedTuple):
     names: list[str]
     seen: Flags
     separate: Floats
-    joint: Floats  # uncorrelated within a row
+    joint: Floats  # `joint @ whitening.T` is uncorrelated within a row
+    whitening: Floats
+
+
+# The summary, the page and each test read the same residuals.
+_KNOWN: WeakKeyDictionary[Fit, Residuals] = WeakKeyDictionary()
 
 
 def whiteness_test(fit: Fit, lags: int | None) -> ChiSquareTest:
@@ -42,9 +52,9 @@ def whiteness_test(fit: Fit, lags: int | None) -> ChiSquareTest:
     lags = int(lags or max(min(_USUAL_LAGS, fit.nobs // 5), 2 * fit.specification.max_lag, 1))
     lengths = np.diff(bounds)
     lags = max(min(lags, int(lengths.max()) - 1), 1)
-    products, own, pairs = _lagged_products(errors, steps, bounds, lags)
+    products, own, pairs = _lagged_products(errors, _spaced(steps, bounds, lags), lags)
     own_pairs, size = pairs.diagonal(axis1=1, axis2=2), len(errors.names)
-    statistic = float((products**2 / np.maximum(pairs, 1)).sum())
+    statistic = float(((errors.whitening @ products @ errors.whitening.T) ** 2 / np.maximum(pairs, 1)).sum())
     singles = (own**2 / np.maximum(own_pairs, 1)).sum(axis=0)
     cells, single_cells = int(np.count_nonzero(pairs)), (own_pairs > 0).sum(axis=0)
 
@@ -58,28 +68,45 @@ def whiteness_test(fit: Fit, lags: int | None) -> ChiSquareTest:
     return ChiSquareTest(hypothesis, statistic, int(cells - spent), note, tuple(parts))
 
 
-def _lagged_products(errors: Residuals, steps: Integers, bounds: Integers, lags: int) -> tuple[Floats, Floats, Floats]:
+def own_autocorrelations(fit: Fit, errors: Residuals, lags: int) -> tuple[Floats, Floats]:
+    """Of each variable with itself, (lags, variables), and their numbers of pairs."""
+    steps = _spaced(*_time_order(fit), lags)
+    own, pairs = (_own_products(_on_grid(values, steps), lags) for values in (errors.separate, errors.seen))
+    return own / np.maximum(pairs, 1), pairs
+
+
+def _spaced(steps: Integers, bounds: Integers, lags: int) -> Integers:
+    """With `lags` empty rows after each segment, no pair crosses into the next."""
+    return steps + lags * (np.searchsorted(bounds, steps, side="right") - 1) if len(bounds) > 2 else steps
+
+
+def _on_grid(values: Floats | Flags, steps: Integers) -> Floats:
+    if (np.diff(steps) == 1).all():
+        return np.asarray(values, dtype=np.float64)
+    grid = np.zeros((np.ptp(steps) + 1, values.shape[1]), order="F")
+    grid[steps - steps.min()] = values
+    return grid
+
+
+def _own_products(grid: Floats, lags: int) -> Floats:
+    return np.array([np.einsum("ij,ij->j", grid[lag:], grid[:-lag]) for lag in range(1, lags + 1)])
+
+
+def _lagged_products(errors: Residuals, steps: Integers, lags: int) -> tuple[Floats, Floats, Floats]:
     """At each lag: the cross-products of the joint errors, the products of the separate ones, and their pairs."""
-    if len(bounds) > 2:  # with `lags` empty rows after each segment, no pair crosses into the next
-        steps = steps + lags * (np.searchsorted(bounds, steps, side="right") - 1)
-    is_unbroken = bool((np.diff(steps) == 1).all())
 
-    def spread(values: Floats | Flags) -> Floats:
-        if is_unbroken:
-            return np.asarray(values, dtype=np.float64)
-        grid = np.zeros((np.ptp(steps) + 1, values.shape[1]))
-        grid[steps - steps.min()] = values
-        return grid
-
-    def crossed(grid: Floats) -> Floats:
+    def crossed(values: Floats | Flags) -> Floats:
+        grid = _on_grid(values, steps)
         return np.array([grid[lag:].T @ grid[:-lag] for lag in range(1, lags + 1)])
 
-    products = crossed(spread(errors.joint))
-    separate = spread(errors.separate)
-    own = np.array([np.einsum("ij,ij->j", separate[lag:], separate[:-lag]) for lag in range(1, lags + 1)])
-    if is_unbroken and errors.seen.all():
+    products = crossed(errors.joint)
+    if errors.separate is errors.joint:
+        own = products.diagonal(0, 1, 2)
+    else:
+        own = _own_products(_on_grid(errors.separate, steps), lags)
+    if np.ptp(steps) + 1 == len(steps) and errors.seen.all():
         return products, own, np.maximum(len(steps) - np.arange(1, lags + 1), 0)[:, None, None] + 0 * products
-    return products, own, crossed(spread(errors.seen))
+    return products, own, crossed(errors.seen)
 
 
 def _spent(fit: Fit, pairs: list[float]) -> tuple[int, str]:
@@ -126,7 +153,7 @@ def _absorbed_variance(fit: Fit, pairs: list[float]) -> float:
 def _time_order(fit: Fit) -> tuple[Integers, Integers]:
     """Where each row of the fit stands on a time grid, and the bounds of that grid's segments."""
     series, rows = fit.series, np.flatnonzero(fit.rows)
-    if fit.specification.max_lag:
+    if fit.written.max_lag or fit.options.by_wave:
         return rows, series.segment_bounds
     if fit.options.day is not None:
         raise InapplicableError("A model without lags does not read the days. Add a zero lag, as in `y ~ 0*L1(y)`.")
@@ -145,21 +172,32 @@ def _time_order(fit: Fit) -> tuple[Integers, Integers]:
 
 
 def standardised_residuals(fit: Fit) -> Residuals:
-    with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
-        names, separate, joint = fit.innovations()
-        rows = np.flatnonzero(fit.rows)
-        separate, joint = separate.T.take(rows, axis=1), joint.T.take(rows, axis=1)
-        is_kept = (~np.isnan(joint)).sum(axis=1) > 2
-        if not is_kept.all():
-            separate, joint = separate[is_kept], joint[is_kept]
-        seen = ~np.isnan(joint.T)
-        # The sample's own correlations are taken out as well: to misjudge them is not a fault over time.
-        once, sizes = _standardised(joint.T, seen), np.sqrt(seen.sum(axis=0))
-        whitening = np.linalg.inv(np.linalg.cholesky(once.T @ once / np.outer(sizes, sizes)))
-        twice = _standardised((whitening @ once.T).T, seen)
-        if 0 < len(sizes) < fit.nobs - 1 and np.isfinite(twice.sum()):
-            return Residuals(list(compress(names, is_kept)), seen, _standardised(separate.T, seen), twice)
-    raise InapplicableError("The residuals are too few, or are collinear.")
+    if fit not in _KNOWN:
+        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError, ConvergenceError):
+            found = _residuals(fit)
+            if 0 < len(found.names) < fit.nobs - 1 and np.isfinite(found.whitening.sum() + found.joint[0].sum()):
+                _KNOWN[fit] = found
+    if fit not in _KNOWN:
+        raise InapplicableError("The residuals are too few, or are collinear.")
+    return _KNOWN[fit]
+
+
+def _residuals(fit: Fit) -> Residuals:
+    names, separate, joint = fit.innovations()
+    rows = np.flatnonzero(fit.rows)
+    separate = separate.T.take(rows, axis=1)
+    seen = ~np.isnan(separate)
+    kept = np.flatnonzero(seen.sum(axis=1) > 2)
+    if len(kept) < len(names):
+        separate, seen = separate[kept], seen[kept]
+    separate, sizes = _standardised(separate.T, seen.T), np.sqrt(seen.sum(axis=1))
+    is_alike = fit.is_complete and seen.all()  # the errors then have one covariance
+    joint = separate if is_alike else _standardised(joint.T[np.ix_(kept, rows)].T, seen.T)
+    # The sample's own correlations are taken out as well: to misjudge them is not a fault over time.
+    whitening = np.linalg.inv(np.linalg.cholesky(joint.T @ joint / np.outer(sizes, sizes)))
+    if not is_alike:
+        joint, whitening = _standardised((whitening @ joint.T).T, seen.T), np.eye(len(kept))
+    return Residuals([names[i] for i in kept], seen.T, separate, joint, whitening)
 
 
 def _standardised(values: Floats, seen: Flags) -> Floats:
@@ -187,4 +225,6 @@ def normality_test(fit: Fit) -> ChiSquareTest:
         return np.asarray(counts * (skewness**2 / 6 + (kurtosis - 3) ** 2 / 24))
 
     parts = tuple((name, float(one), 2) for name, one in zip(errors.names, statistics(errors.separate), strict=True))
-    return ChiSquareTest(hypothesis, float(statistics(errors.joint).sum()), 2 * len(counts), parts=parts)
+    return ChiSquareTest(
+        hypothesis, float(statistics((errors.whitening @ errors.joint.T).T).sum()), 2 * len(counts), parts=parts
+    )

@@ -1,108 +1,98 @@
-"""The saturated and the baseline model of a fit, on its rows and with its start.
+"""The test of a model against the saturated regression on its lags and sources.
 
 Without lagged latent variables, a model's reduced form is a regression of its outcomes on the source and lag columns
-that it reads. The saturated model leaves that regression free, and the baseline makes the outcomes independent of
-everything. Identities, random unit means and the treatment of missing cells are the same in all three.
+that it reads. The saturated model leaves that regression free, in each group and at each level of the text. The
+baseline makes the outcomes independent of everything. The rows, the start, identities, random unit means and the
+treatment of missing cells are the same in all three. Complete rows need only least squares; others are refitted.
 """
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
+from dataclasses import replace
 from fractions import Fraction
-from itertools import combinations_with_replacement
-from typing import NamedTuple
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 
-from ..data import Column, centred_root, triangular_root
+from ..data import Column, centred_root, lagged_columns, triangular_root
 from ..errors import DsemError
 from ..estimation import Fit, covarying_sources, independent_columns
 from ..phrases import listed
-from ..syntax import ZERO, Cell, Row, Specification
-from .chi_square import InapplicableError
+from ..syntax import ZERO, Cell, Level, Row, Specification, lagged_name
+from ..system import Flags, Floats, Integers, VectorFunction, stationary_covariance
+from .chi_square import InapplicableError, Misfit, ModelTest
 from .columns import (
+    all_outcomes,
     at_present,
+    centred,
     given_columns,
     has_full_rank,
-    has_latent_dynamics,
     identity_names,
     read_columns,
     regression_loglik,
     regression_parameters,
     with_free_cells,
 )
-from .likelihood_ratio import likelihood_ratio
+from .likelihood_ratio import is_saturated, likelihood_ratio
+from .moments import NO_MAXIMUM, Moments, distinct_columns, unrestricted_moments
+from .srmr import Cases, cases_of, correlation_srmr, srmr, system_of
+from .wave_moments import counts_means
 
-_NO_MAXIMUM = "the data are too few or too collinear for the saturated model to have a maximum"
 # Not zero, so that the baseline keeps the equations of sources that the other two models have.
 _NEGLIGIBLE = Fraction(1, 10**100)
 
 
-class Misfit(NamedTuple):
-    """A likelihood ratio against the saturated model."""
-
-    chi2: float
-    df: int
-
-
-def misfits(fit: Fit, max_parameters: int) -> tuple[Misfit, Misfit]:
-    """Of the model and of its baseline."""
-    if has_latent_dynamics(fit.specification):
-        raise InapplicableError(
-            "a lagged latent variable makes each row depend on the whole past, so no regression on a finite number "
-            "of lags contains the model; use test_whiteness() and compare()"
-        )
-    if fit.diffuse:
-        raise InapplicableError(
-            f"the start of {listed(fit.diffuse)} is diffuse and the saturated model's is not, so their likelihoods "
-            "cannot be compared; fit with initial='conditional'"
-        )
-    model, baseline = _by_least_squares(fit) or _by_search(fit, max_parameters)
-    rounding = 1e-4 + 1e-10 * abs(fit.loglik)
-    if model.chi2 < -rounding or model.df < 0:
-        raise InapplicableError("no maximum of the saturated model was found that is as high as this model's")
-    return Misfit(model.chi2 if model.chi2 > rounding * (not model.df) else 0.0, model.df), baseline
-
-
-def _by_least_squares(fit: Fit) -> tuple[Misfit, Misfit] | None:
+def by_least_squares(fit: Fit) -> ModelTest | None:
     """None unless the rows are complete, and independent given their lags."""
     if fit.modelled_sources or fit.has_unit_means or fit.initial not in ("conditional", "none"):
         return None
-    outcomes, given = fit.outcomes, given_columns(fit.specification)
-    root = centred_root(fit.series, np.flatnonzero(fit.rows), [*given, *at_present(outcomes)])
+    outcomes, given, rows = fit.outcomes, given_columns(fit.written), np.flatnonzero(fit.rows)
+    columns = [*given, *at_present(outcomes)]
+    root = centred_root(fit.series, rows, columns) if fit.table.is_single_regime else None
     if root is None:
         return None
     size = len(outcomes)
-    if not has_full_rank(root):
+    if has_full_rank(root):
+        sample = Moments(read_columns(fit, columns).mean(axis=0), root.T @ root / fit.nobs, math.nan, 0)
+        cases = _windows(fit, None, np.zeros((0, len(columns))))._replace(given_forms=np.eye(len(given) + 1)[1:])
+        residual = srmr(fit, cases, sample, with_means=counts_means(fit, root))
+    else:
         kept = independent_columns(root)
-        if kept[-size:] != list(range(len(given), len(given) + size)):
-            raise InapplicableError(_NO_MAXIMUM)
-        root = triangular_root(root[:, kept])
+        if kept[-size:] != list(range(len(given), len(columns))):
+            raise InapplicableError(NO_MAXIMUM)
+        root, residual = triangular_root(root[:, kept]), _srmr_of_windows(fit)
     saturated = regression_loglik(root[-size:, -size:], fit.nobs)
     baseline = sum(regression_loglik(column[:, None], fit.nobs) for column in root[:, -size:].T)
     parameters = regression_parameters(size, len(root) - size)
-    return (
-        Misfit(float(2 * (saturated - fit.loglik)), parameters - fit.free_parameters),
-        Misfit(float(2 * (saturated - baseline)), parameters - 2 * size),
+    return ModelTest(
+        Misfit(2 * (saturated - fit.loglik), parameters - fit.free_parameters),
+        Misfit(2 * (saturated - baseline), parameters - 2 * size),
+        fit.nobs,
+        *_descriptions(fit),
+        (residual,),
     )
 
 
-def _by_search(fit: Fit, max_parameters: int) -> tuple[Misfit, Misfit]:
-    outcomes, columns = fit.outcomes, given_columns(fit.specification)
-    size = regression_parameters(len(outcomes), len(columns))
+def by_refitting(fit: Fit, max_parameters: int) -> ModelTest:
+    if fit.options.by_wave:
+        raise InapplicableError("the waves differ, and the units are not one independent case each")
+    outcomes, columns = fit.outcomes, given_columns(fit.written)
+    size = regression_parameters(len(outcomes), len(columns)) * max(len(fit.table.groups), 1)
     if size > max_parameters:
         raise InapplicableError(
             f"the saturated model has {size:,} parameters and no closed form; to fit it, pass max_parameters={size}"
         )
-    seen = ~np.isnan(read_columns(fit, at_present(outcomes)))
-    if seen.sum(axis=0).min() <= len(columns) + len(outcomes):
-        raise InapplicableError(_NO_MAXIMUM)
+    if (~np.isnan(read_columns(fit, at_present(outcomes)))).sum(axis=0).min() <= len(columns) + len(outcomes):
+        raise InapplicableError(NO_MAXIMUM)
     try:
-        saturated = fit.refit(_reference(fit, is_saturated=True))
+        saturated = fit if is_saturated(fit) else fit.refit(_reference(fit, is_free=True))
         places = [saturated.specification.position[name] for name in outcomes]
         omega = saturated.system.omega[np.ix_(places, places)]
         if not np.linalg.eigvalsh(omega / np.sqrt(np.outer(omega.diagonal(), omega.diagonal())))[0] > 1e-6:
-            raise InapplicableError(_NO_MAXIMUM)
-        baseline = fit.refit(_reference(fit, is_saturated=False))
+            raise InapplicableError(NO_MAXIMUM)
+        baseline = fit.refit(_reference(fit, is_free=False))
     except (DsemError, np.linalg.LinAlgError):
         raise InapplicableError("no maximum of the saturated or of the baseline model was found") from None
     if not np.array_equal(saturated.rows, fit.rows):
@@ -111,36 +101,124 @@ def _by_search(fit: Fit, max_parameters: int) -> tuple[Misfit, Misfit]:
         Misfit(likelihood_ratio(one, saturated), saturated.free_parameters - one.free_parameters)
         for one in (fit, baseline)
     )
-    return model, null
+    residuals = _srmr_by_level(fit, saturated) if fit.has_unit_means else (_srmr_of_windows(fit),)
+    return ModelTest(model, null, fit.nobs, *_descriptions(fit), residuals)
 
 
-def _repeated_columns(fit: Fit, columns: list[Column]) -> set[Column]:
-    """Those that follow from the others, as the lags of an identity can."""
-    table = read_columns(fit, columns)
-    table = table[~np.isnan(table).any(axis=1)]
-    if len(table) <= 2 * len(columns):
-        return set()
-    return set(columns) - {columns[i] for i in independent_columns(table - table.mean(axis=0))}
+def _descriptions(fit: Fit) -> tuple[str, str]:
+    outcomes = listed(fit.outcomes, 12, "`")
+    given = listed((lagged_name(*column) for column in given_columns(fit.written)), 12, "`")
+    centre = f"the regression of {outcomes} on {given}" if given else f"the means of {outcomes}"
+    if fit.written.has_level_blocks:
+        return f"{centre}, with free covariances at both levels", f"{listed(all_outcomes(fit), 12, '`')} as independent"
+    within = ", within units that keep their random means" if fit.has_unit_means else ""
+    return f"{centre}, with free covariances{within}", f"{outcomes} as independent white noise{within}"
 
 
-def _reference(fit: Fit, *, is_saturated: bool) -> Specification:
-    specification = fit.specification
-    outcomes, exact, columns = fit.outcomes, identity_names(specification), given_columns(specification)
+def _group_rows(fit: Fit) -> Iterator[tuple[str | None, Flags]]:
+    """Each group, and which of the fit's rows are in it."""
+    row_group = np.zeros(len(fit.rows)) if fit.series.row_group is None else fit.series.row_group
+    for number, group in enumerate(fit.table.groups or (None,)):
+        yield group, row_group[fit.rows] == number
+
+
+def _windows(fit: Fit, group: str | None, values: Floats) -> Cases:
+    """Each row with its lags as a case, in which only the last wave has equations."""
+    last = max(fit.written.max_lag, fit.table.start_waves) + 1
+    given = [(name, last - lag) for name, lag in given_columns(fit.written)]
+    return cases_of(group, given, [(name, last) for name in fit.outcomes], values, range(last, last + 1))
+
+
+def _srmr_of_windows(fit: Fit) -> float:
+    values = read_columns(fit, [*given_columns(fit.written), *at_present(fit.outcomes)])
+    total = 0.0
+    try:
+        for group, is_member in _group_rows(fit):
+            cases = _windows(fit, group, values[is_member])
+            sample = unrestricted_moments(cases.values)
+            total += is_member.mean() * srmr(fit, cases, sample, with_means=counts_means(fit, values))
+    except InapplicableError:
+        return math.nan
+    return total
+
+
+def _srmr_by_level(fit: Fit, saturated: Fit) -> tuple[float, float]:
+    totals = np.zeros(2)
+    for (group, is_member), level in product(_group_rows(fit), (1, 2)):
+        rows = np.flatnonzero(fit.rows)[is_member]
+        if level == 2:
+            rows = rows[np.unique(fit.series.row_unit[rows], return_index=True)[1]]
+        free, implied = (_level_covariance(one, level, group, rows) for one in (saturated, fit))
+        totals[level - 1] += is_member.mean() * correlation_srmr(free, implied)
+    return totals[0], totals[1]
+
+
+def _level_covariance(fit: Fit, level: int, group: str | None, rows: Integers) -> Floats:
+    """Of a level's observed variables and their lags; NaN for unstable dynamics. Sources vary as in `rows`."""
+    regime = fit.table.regime(level, group)
+    system, sources = system_of(fit, regime), [regime.position[name] for name in regime.sources]
+    given = centred(lagged_columns(fit.series, rows, at_present(regime.sources)))
+    system.omega[np.ix_(sources, sources)] = given.T @ given / len(rows)
+    steps, size = regime.max_lag + 1, len(regime.variables)
+    places = [step * size + regime.position[name] for step in range(steps) for name in sorted(regime.observed)]
+    try:
+        return stationary_covariance(system, steps)[np.ix_(places, places)]
+    except np.linalg.LinAlgError:
+        return np.full((len(places),) * 2, np.nan)
+
+
+def _reference(fit: Fit, *, is_free: bool) -> Specification:
+    written, between = fit.written, fit.written.between if fit.written.has_level_blocks else None
     # White noise depends on this row's sources through covariances, as it does in the model.
-    noise = [name for name in specification.white_noise if covarying_sources(specification)]
-    ties = [Cell.covariance(name, source) for name in noise for source in specification.sources]
-    paths = [Cell("path", name, *column) for name in outcomes for column in columns if column[1] or name not in noise]
-    covariances = [Cell.covariance(*pair) for pair in combinations_with_replacement(outcomes, 2)]
-    intercepts = [Cell("intercept", name, "1") for name in outcomes]
-    if is_saturated:
-        repeats = _repeated_columns(fit, columns)
-        free = [*(cell for cell in paths if cell[2:] not in repeats), *ties, *covariances, *intercepts]
-        rows = [Row(*cell, ZERO) for cell in paths if cell[2:] in repeats]
-    else:
-        free = [*(cell for cell in covariances if cell.left == cell.right), *intercepts]
-        rows = [*(Row(*cell, ZERO) for cell in paths), *(Row(*cell, _NEGLIGIBLE) for cell in ties)]
-    for row, value in zip(specification.rows, fit.layout.row_values(fit.theta).tolist(), strict=True):
-        if row.left in exact and row.right not in specification.latent:
-            rows.append(row._replace(value=Fraction(value)))
-    fixed = Specification("", specification.observed, (), specification.sources, tuple(noise), tuple(rows), ())
-    return with_free_cells(fixed, (Row(*cell, "") for cell in free))
+    noise = written.white_noise if covarying_sources(written) else ()
+    columns = given_columns(written)
+    distinct = [columns[i] for i in distinct_columns(read_columns(fit, columns))]  # the lags of an identity may not be
+    unit_means = () if between is None else tuple(name for name in between.variables if name not in between.latent)
+
+    def linked(level: int) -> set[str]:
+        """The baseline of two levels keeps the ties among pure causes, as lavaan's does."""
+        regime = written.regime(level, next(iter(written.groups), None))
+        if is_free or between is None:
+            return set(regime.variables) if is_free else set()
+        named = {side for row in regime.covariances if row.is_written for side in (row.left, row.right)}
+        paths = [row for row in regime.paths if not row.is_implicit]
+        return {row.right for row in paths} - {row.left for row in paths} - named
+
+    cells = [(1, *one) for one in _level_cells(fit.outcomes, columns, distinct, noise, unit_means, linked(1))]
+    tie = None if is_free else _NEGLIGIBLE
+    cells += [(1, Cell.covariance(name, source), tie) for name in noise for source in written.sources]
+    if between is not None:
+        outcomes = tuple(name for name in unit_means if name not in between.sources)
+        causes = at_present(between.sources)
+        cells += [(2, *one) for one in _level_cells(outcomes, causes, causes, (), (), linked(2))]
+        between = Level(unit_means, (), between.sources)
+    groups = written.groups or (None,)
+    rows = [Row(*cell, "" if value is None else value, level=at, group=g) for g in groups for at, cell, value in cells]
+    exact, latent = identity_names(written), set(written.latent)
+    identities = [row for row in fit.table.rows if row.left in exact and row.right not in latent]
+    identities = [row for row in identities if row.level == 1 and not row.is_implicit]
+    values = VectorFunction([row.value for row in identities], fit.table)(fit.theta).tolist()
+    fixed = [row for row in rows if row.is_fixed]
+    fixed += [row._replace(value=Fraction(value)) for row, value in zip(identities, values, strict=True)]
+    plain = replace(written, text="", variables=written.observed, latent=(), white_noise=noise, between=between)
+    plain = replace(plain, rows=tuple(fixed), parameters=(), derived=(), inequalities=())
+    return with_free_cells(plain, (row for row in rows if not row.is_fixed))
+
+
+def _level_cells(
+    outcomes: tuple[str, ...],
+    columns: list[Column],
+    distinct: list[Column],
+    noise: tuple[str, ...],
+    without_intercept: tuple[str, ...],
+    linked: set[str],
+) -> Iterator[tuple[Cell, Fraction | None]]:
+    """Each cell with its fixed value, or None if it is free. Only `linked` outcomes depend on anything."""
+    for name in outcomes:
+        for column in columns:
+            if column[1] or name not in noise:
+                yield Cell("path", name, *column), None if name in linked and column in distinct else ZERO
+        yield Cell("intercept", name, "1"), ZERO if name in without_intercept else None
+    for one, other in combinations_with_replacement(outcomes, 2):
+        if one == other or {one, other} <= linked:
+            yield Cell.covariance(one, other), None

@@ -1,4 +1,7 @@
-"""Wald tests of restrictions written in the model's own language."""
+"""Wald tests of restrictions written in the model's own language.
+
+For restrictions r(theta) = 0 with derivative R, and the fit's covariance V, the statistic is r' inv(R V R') r.
+"""
 
 from __future__ import annotations
 
@@ -15,12 +18,13 @@ from ..identifiability import Judge
 from ..phrases import suggestion
 from ..syntax import (
     ZERO,
+    Cell,
     Comparison,
     Expression,
+    Level,
     Origin,
     Relation,
     Row,
-    Specification,
     add,
     names_in,
     negate,
@@ -36,21 +40,24 @@ from .chi_square import ChiSquareTest
 _USAGE = "Write restrictions such as 'a == b', 'a*b == 0', 'y ~ L1(x)' for a zero path, or 'y ~ x == y ~ z'."
 _UNIDENTIFIED = "It concerns what the model, or this data set, does not identify."
 _QUOTED_OR_COMMENT = r"`[^`\r\n]*`|#[^\r\n]*"
+_SUFFIX = r"\[(?:within|between|(?:group|wave) [^\]\r\n]*)\]"
 
 
 def wald_test(fit: Fit, restrictions: Sequence[object]) -> ChiSquareTest:
-    specification = fit.specification
+    specification = fit.table
     if len(restrictions) == 1 and isinstance(restrictions[0], list | tuple) and restrictions[0]:
         restrictions = restrictions[0]
     texts = [text for text in restrictions if isinstance(text, str)]
     if len(texts) < len(restrictions):
         raise OptionError(f"A restriction is a text. {_USAGE}")
     if texts:
-        reader = _Reader(specification)
+        reader = _Reader(fit)
         hypothesis, expressions = "; ".join(texts), [one for text in texts for one in reader.read(text)]
     else:
-        latent = set(specification.latent)
-        rows = [row for row in specification.paths if row.left in latent or row.right not in latent]
+        latent = {1: set(specification.latent), 2: set((specification.between or Level()).latent)}
+        rows = [row for row in specification.paths if not row.is_implicit]
+        rows = [row for row in rows if row.wave is None or row.wave > specification.start_waves]
+        rows = [row for row in rows if row.left in latent[row.level] or row.right not in latent[row.level]]
         hypothesis = "every free path, other than from a latent to an observed variable, is zero"
         expressions = list(dict.fromkeys(name for row in rows for name in names_in(row.value)))
         if not expressions:
@@ -58,10 +65,11 @@ def wald_test(fit: Fit, restrictions: Sequence[object]) -> ChiSquareTest:
         free = VectorFunction([row.value for row in rows if not row.is_fixed], specification)
         if free(np.zeros(len(fit.theta))).any():
             return ChiSquareTest(hypothesis, note="The model's constraints keep these paths from all being zero.")
-    judge = Judge(fit.verdicts.evidence, fit.verdicts.sign_flips)
     # The search may end where an unidentified quantity happens to be level, so its slope there is not enough.
-    if fit.verdicts.confoundings and any(judge.expression(one) == "unidentifiable" for one in expressions):
-        return ChiSquareTest(hypothesis, note=_UNIDENTIFIED)
+    if fit.verdicts.confoundings and fit.written.is_single_regime:
+        judge, written = Judge(fit.verdicts.evidence, fit.verdicts.sign_flips), {p.name for p in fit.written.parameters}
+        if any(written.issuperset(names_in(one)) and judge.expression(one) == "unidentifiable" for one in expressions):
+            return ChiSquareTest(hypothesis, note=_UNIDENTIFIED)
     function = VectorFunction(expressions, specification)
     values, jacobian = function(fit.theta), function.jacobian(fit.theta)
     if not (np.isfinite(values).all() and np.isfinite(jacobian).all()):
@@ -96,34 +104,51 @@ def wald(
     variances, axes = np.linalg.eigh(slopes @ covariance @ slopes.T)
     if not variances[0] > 1e-13 * max(variances[-1], 1.0):
         return ChiSquareTest(hypothesis, note=no_spread)
-    return ChiSquareTest(hypothesis, float(((axes.T @ values) ** 2 / variances).sum()), len(values))
+    statistic = float(((axes.T @ values) ** 2 / variances).sum())
+    return ChiSquareTest(hypothesis, statistic, len(values), clusters_df=fit.degrees_of_freedom)
+
+
+def _blanked(match: re.Match[str]) -> str:
+    """Of the same length, and with nothing that could be taken for an operator."""
+    return (" " if match[0].startswith("#") else "x") * len(match[0])
 
 
 class _Reader:
     """From the text of restrictions to expressions in free parameters, which are zero under the hypothesis."""
 
-    def __init__(self, specification: Specification) -> None:
-        self.specification = specification
-        self.rows: dict[tuple[object, ...], Row] = {row[:4]: row for row in specification.rows}  # by Cell
+    def __init__(self, fit: Fit) -> None:
+        self.specification, self.is_single_regime = fit.table, fit.written.is_single_regime and not fit.options.by_wave
+        self.rows: dict[tuple[object, ...], list[Row]] = {}  # by Cell, in every level, group and wave
+        for row in fit.table.rows:
+            if not (row.is_cross_level and row.is_implicit):
+                self.rows.setdefault(row[:4], []).append(row)
+
+    def _rows_of(self, cell: Cell, places: Sequence[str]) -> list[Row]:
+        """Those whose names have these suffixes. Level 1, and the text's own rows, go before any others."""
+        rows = self.rows.get(cell, [])
+        rows = [row for row in rows if all(place in row.suffix for place in places if place != "[within]")]
+        first = min(((row.is_implicit, row.level) for row in rows), default=None)
+        rows = [row for row in rows if (row.is_implicit, row.level) == first]
+        return [row for row in rows if row.level == 1 or "[within]" not in places]
 
     @cached_property
     def meanings(self) -> dict[str, Expression]:
         specification = self.specification
         meanings = {row.name: row.value for row in specification.rows}
-        meanings |= {f"{row.right} ~~ {row.left}": row.value for row in specification.covariances}
+        meanings |= {f"{row.right} ~~ {row.left}{row.suffix}": row.value for row in specification.covariances}
         meanings |= {one.name: one.expression for one in specification.derived}
         meanings |= {parameter.name: parameter.name for parameter in specification.parameters}
         if any(row.label is not None and row.label not in meanings for row in specification.rows):
             for statement in read_statements(specification.text):  # only the text tells `-a*x` from `a*x`
                 for cell, term in written_cells(statement):
                     if (label := term.modifier.label) is not None:
-                        value = self.rows[cell].value
+                        value = next((row.value for row in self.rows.get(cell, ()) if row.label == label), label)
                         meanings.setdefault(label, negate(value) if term.modifier.is_negated else value)
         return meanings
 
     def read(self, text: str) -> list[Expression]:
         # The model's grammar takes one operator a statement, so the sides of an equation are parsed apart.
-        masked = re.sub(_QUOTED_OR_COMMENT, lambda match: ("x" if "`" in match[0][0] else " ") * len(match[0]), text)
+        masked = re.sub(f"{_QUOTED_OR_COMMENT}|{_SUFFIX}", _blanked, text)
         expressions = []
         for line in re.finditer(r"[^;\r\n]*[^;\s][^;\r\n]*", masked):
             equation = text[line.start() : line.start() + len(line[0].rstrip())]
@@ -133,10 +158,11 @@ class _Reader:
             try:
                 sides = [self._side(piece) for piece in pieces]
                 target, sides = (sides[-1], sides[:-1]) if signs else ([ZERO], sides)
-                found = [add(one, negate(target[0])) for side in sides for one in side]
+                is_paired = not self.is_single_regime and all(len(side) == len(target) for side in sides)
+                found = [add(one, negate(target[i * is_paired])) for side in sides for i, one in enumerate(side)]
             except ArithmeticError:
                 raise OptionError(f"With the model's fixed values, {equation.strip()!r} has no finite value.") from None
-            if len(target) > 1:
+            if len(target) > 1 and not is_paired:
                 raise OptionError(f"The last side of {equation.strip()!r} names several parameters. Name one.")
             if any(isinstance(one, Fraction) for one in found):
                 raise OptionError(f"The model itself settles {equation.strip()!r}, so there is nothing to test.")
@@ -146,23 +172,26 @@ class _Reader:
         return expressions
 
     def _side(self, text: str) -> list[Expression]:
+        outside_quotes = f"(`[^`]*`)|({_SUFFIX})"
+        places = [place for _, place in re.findall(outside_quotes, text) if place]
+        text = re.sub(outside_quotes, lambda match: match[1] or "", text).strip()
         bare = re.sub(_QUOTED_OR_COMMENT, "x", text)
         if not text or re.search(r"[<>]|[:!]=", bare):
             raise OptionError(f"A Wald test takes equations only. {_USAGE}")
         (statement,) = read_statements(text if "~" in bare else f"{text} == 0")
-        if isinstance(statement, Comparison):
+        if isinstance(statement, Comparison) and not places:
             return [self._resolve(statement.expression, statement.origin)]
         if not isinstance(statement, Relation):
             raise OptionError(f"{text!r} is not a restriction. {_USAGE}")
         expressions = []
         for cell, term in written_cells(statement):
-            if cell not in self.rows:
-                name = row_name(*cell)
+            if not (rows := self._rows_of(cell, places)):
+                name = " ".join([row_name(*cell), *places])
                 raise term.origin.error(f"the model has no `{name}`.{suggestion(name, self.meanings)}", OptionError)
             modifier = term.modifier
             tied = ZERO if modifier.label is None else self._resolve(modifier.label, term.origin)
             offset = tied if modifier.is_negated else negate(tied)
-            expressions.append(add(self.rows[cell].value, offset, -(modifier.value or ZERO)))
+            expressions += [add(row.value, offset, -(modifier.value or ZERO)) for row in rows]
         return expressions
 
     def _resolve(self, expression: Expression, origin: Origin) -> Expression:

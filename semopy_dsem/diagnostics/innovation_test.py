@@ -1,0 +1,107 @@
+"""A test of fit from the innovations, for models that no regression on a finite number of lags contains.
+
+If the model is right, its standardised one-step errors e[t] have the identity as their covariance, and nothing known
+at t - 1 predicts them. The score statistic against free covariances and a regression on the sources and m lags is
+
+    sum over j of |P e[j]|^2  +  sum over i <= j of n (s[i, j] - I[i, j])^2 / (1 + I[i, j]),
+
+where P projects on the regressors and s is the errors' sample covariance. It is Breusch and Godfrey's test, with the
+covariances added (Luetkepohl, New Introduction to Multiple Time Series Analysis, section 4.4.4). Each parameter of the
+model takes one degree of freedom, since the Kalman filter has all but forgotten what lies over m steps back.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ..data import lagged_columns
+from ..estimation import Fit
+from ..phrases import counted, listed
+from ..syntax import names_in
+from ..system import Floats, Integers
+from .chi_square import InapplicableError, Misfit, ModelTest
+from .columns import at_present, centred, unit_averages
+from .moments import distinct_columns
+from .srmr import root_mean_square
+
+# The filter forgets slowly where there are few indicators, and they can then afford more lags.
+_LAGGED_COLUMNS = 8
+
+
+def against_innovations(fit: Fit) -> ModelTest:
+    series, names = fit.series, fit.outcomes
+    lags = max(fit.written.max_lag + 1, math.ceil(_LAGGED_COLUMNS / len(names)))
+    errors, everywhere = fit.innovations().joint, np.arange(len(series.values))
+    observed = lagged_columns(series, everywhere, at_present(names))
+    deviations = observed - (unit_averages(series, observed) if fit.has_unit_means else np.nanmean(observed, axis=0))
+    if fit.diffuse or fit.has_unit_means:  # levels would bring in the unit roots, or the units' means
+        past = errors
+    elif np.isnan(observed).any():
+        past = np.where(np.isnan(observed), fit.predictions()[:, [fit.written.position[n] for n in names]], observed)
+    else:
+        past = observed
+    is_used = fit.rows & (series.row_place >= fit.table.start_waves) & ~np.isnan(errors).all(axis=1)
+    row_group = np.zeros_like(everywhere) if series.row_group is None else series.row_group
+    model, baseline, residual = np.zeros(2), np.zeros(2), 0.0
+    for group in np.unique(row_group[is_used]):
+        rows = np.flatnonzero(is_used & (row_group == group))
+        *figures, correlation = _score_statistic(errors[rows], _regressors(fit, rows, past, lags))
+        white_noise = (deviations[rows] - np.nanmean(deviations[rows], axis=0)) / np.nanstd(deviations[rows], axis=0)
+        *null_figures, _ = _score_statistic(white_noise, _regressors(fit, rows, deviations, lags))
+        model, baseline = model + figures, baseline + null_figures - (0, 2 * len(names))
+        residual += correlation * len(rows) / is_used.sum()
+    outcomes, sources = listed(names, 12, "`"), "the sources and " if fit.written.sources else ""
+    within = ", within units" if fit.has_unit_means else ""
+    return ModelTest(
+        Misfit(model[0], int(model[1]) - _parameters(fit)),
+        Misfit(baseline[0], int(baseline[1])),
+        int(is_used.sum()),
+        f"the model, with its one-step errors free to covary and to depend on {sources}{counted(lags, 'lag')}{within}",
+        f"{outcomes} as independent white noise{within}",
+        (residual,),
+        ("No regression on a finite number of lags contains this model, so the chi-square is a score test.",),
+    )
+
+
+def _regressors(fit: Fit, rows: Integers, past: Floats, lags: int) -> Floats:
+    """Centred, with zero for what is missing."""
+    names, sources = fit.outcomes, fit.written.sources
+    history = replace(fit.series, columns=names, values=past)
+    earlier = lagged_columns(history, rows, [(name, lag) for lag in range(1, lags + 1) for name in names])
+    given = lagged_columns(fit.series, rows, [(name, lag) for lag in range(lags + 1) for name in sources])
+    table = np.hstack([earlier, given[:, distinct_columns(given)]])
+    return centred(table)
+
+
+def _score_statistic(errors: Floats, regressors: Floats) -> tuple[float, float, float]:
+    """Also the number of moments that it tests, and the root mean square of the correlations among them."""
+    seen = ~np.isnan(errors)
+    if seen.sum(axis=0).min() < 2 * (regressors.shape[1] + 1):
+        raise InapplicableError(f"the rows are too few to test the one-step errors on {regressors.shape[1]} columns")
+    errors, regressors = np.nan_to_num(errors), regressors[:, regressors.any(axis=0)]
+    regressors = np.column_stack([np.ones(len(errors)), regressors / regressors.std(axis=0)])
+    products, pairs = regressors.T @ errors, seen.T.astype(np.float64) @ seen
+    statistic, moments = 0.0, 0
+    for column, is_seen in enumerate(seen.T):
+        if not column or (is_seen != seen[:, column - 1]).any():
+            sizes, axes = np.linalg.eigh(regressors[is_seen].T @ regressors[is_seen])
+            is_kept = sizes > 1e-10 * sizes[-1]
+        statistic += ((products[:, column] @ axes[:, is_kept]) ** 2 / sizes[is_kept]).sum()
+        moments += is_kept.sum()
+    i, j = np.nonzero(np.tril(pairs))
+    residuals = (errors.T @ errors)[i, j] / pairs[i, j] - (i == j)
+    statistic += (pairs[i, j] * residuals**2 / (1 + (i == j))).sum()
+    return statistic, moments + len(i), root_mean_square(np.append(residuals, products[1:] / pairs.diagonal()))
+
+
+def _parameters(fit: Fit) -> int:
+    """Those that the tested moments determine: not the start's, the sources' or the unit means' covariances."""
+    if fit.table.is_single_regime and not fit.has_unit_means:
+        return fit.free_parameters
+    table = fit.table
+    rows = [row for row in table.rows if not row.is_implicit and not (row.wave and row.wave <= table.start_waves)]
+    rows = [row for row in rows if row.level == 1 or (row.kind == "intercept" and row.left in fit.outcomes)]
+    return len({name for row in rows for name in names_in(row.value)}) - fit.verdicts.missing_restrictions

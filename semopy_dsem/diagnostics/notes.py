@@ -1,0 +1,119 @@
+"""One-line notes for the summary of a fit. Each needs both a clear test and a fault large enough to matter."""
+
+from __future__ import annotations
+
+from statistics import NormalDist
+
+import numpy as np
+
+from ..estimation import Fit
+from ..phrases import counted, listed
+from ..syntax import quote, spell_terms
+from ..system import Floats, Integers
+from .chi_square import InapplicableError
+from .columns import at_present, given_columns, read_columns
+from .residual_tests import Residuals, own_autocorrelations, standardised_residuals
+from .slopes import random_slope_lines, slope_heterogeneity
+
+_LAGS = 12  # reaches the seasons of monthly data
+_LEVEL = 0.002  # shared among all variables and lags
+_LEAST_CORRELATION = 0.15
+_LEAST_CORRELATION_WITHOUT_TIMES = 0.3  # sorted cases are often a little alike
+
+_FEW_ROWS = 5
+_OUTLYING = 5.0  # standard deviations of the other rows
+_DOMINANT_SHARE, _DOMINANT_SHARE_OF_A_SOURCE = 0.3, 0.6
+
+_MOST_SCORES = 20_000_000
+
+
+def fit_notes(fit: Fit) -> tuple[str, ...]:
+    """What the residuals say is wrong, with what to try."""
+    try:
+        residuals = standardised_residuals(fit)
+    except InapplicableError:
+        return ()
+    notes = _autocorrelation(fit, residuals), _dominant_rows(fit, residuals), _differing_slopes(fit)
+    return tuple(note for note in notes if note)
+
+
+def _autocorrelation(fit: Fit, residuals: Residuals) -> str:
+    has_lags, series = fit.written.max_lag > 0, fit.series
+    if not has_lags and fit.se in ("hac", "cluster"):
+        return ""
+    try:
+        correlations, pairs = own_autocorrelations(fit, residuals, min(_LAGS, max(fit.nobs // 8, 1)))
+    except InapplicableError:
+        return ""
+    has_times = has_lags or fit.options.time is not None or series.frame_index.dtype.kind not in "iu"
+    least = _LEAST_CORRELATION if has_times else _LEAST_CORRELATION_WITHOUT_TIMES
+    scores = np.abs(correlations) * np.sqrt(pairs) * (np.abs(correlations) >= least)
+    lag, column = divmod(int(np.argmax(scores)), scores.shape[1])
+    threshold = -NormalDist().inv_cdf(_LEVEL / 2 / max(int(np.count_nonzero(pairs)), 1))
+    if scores[lag, column] <= threshold:
+        return ""
+    name, others = quote(residuals.names[column]), int((scores > threshold).any(axis=0).sum()) - 1
+    line = spell_terms(f"{name} ~ L{lag + 1}({name})", fit.written.terms)
+    if (residuals.names[column], lag + 1) in given_columns(fit.written):
+        remedy = "try more lags (see select_lags) or a trend()"
+    else:
+        remedy = f"try adding `{line}`" + (" or a season()" if lag + 1 in (4, 7, 12) else "")
+    if fit.counts.units > 1 and not fit.has_unit_means:
+        remedy = f"try intercepts='random', or {remedy.removeprefix('try ')}"
+    elif not has_lags and fit.table.is_single_regime:
+        remedy = f"the standard errors are too small: pass se='hac', or {remedy}"
+    subject = f"'{residuals.names[column]}'" + (f" and {counted(others, 'other variable')}" if others else "")
+    start = "The" if has_times else "If the rows are in time order, the"
+    size = f"{correlations[lag, column]:.2f} at lag {lag + 1}"
+    return f"{start} residuals of {subject} are autocorrelated ({size}); {remedy}."
+
+
+def _dominant_rows(fit: Fit, residuals: Residuals) -> str:
+    """Outliers among the one-step errors, or rows of great leverage in a source."""
+    sources = read_columns(fit, at_present(fit.written.sources))
+    candidates = [
+        (f"squared residuals of '{name}'", errors, int(seen.sum()), _DOMINANT_SHARE)
+        for name, errors, seen in zip(residuals.names, residuals.separate.T, residuals.seen.T, strict=True)
+    ]
+    for name, values in zip(fit.written.sources, sources.T, strict=True):
+        if count := int((~np.isnan(values)).sum()):
+            centred = np.nan_to_num(values - np.nanmedian(values))
+            if 2 * np.count_nonzero(centred) >= count:  # a dummy is meant to single out rows
+                candidates.append((f"variation in '{name}'", centred, count, _DOMINANT_SHARE_OF_A_SOURCE))
+    share, rows, what = 0.0, np.zeros(0, np.intp), ""
+    for description, values, count, least in candidates:
+        own_share, own_rows = _outliers(values, count)
+        if own_share >= max(least, share):
+            share, rows, what = own_share, own_rows, description
+    if not share:
+        return ""
+    places = listed(map(fit.series.describe_row, np.flatnonzero(fit.rows)[np.sort(rows)]), 3, separator="; ")
+    verb, them = ("dominates", "it") if len(rows) == 1 else ("dominate", "them")
+    return (
+        f"{counted(len(rows), 'row')} {verb} the fit, with {share:.0%} of the {what} ({places}); check {them} for "
+        f"errors, and refit with {them} set to missing or with a dummy source."
+    )
+
+
+def _outliers(values: Floats, count: int) -> tuple[float, Integers]:
+    """The share of the sum of squares, and the places, of the few values that stand far outside the others."""
+    few, squares = min(_FEW_ROWS, count // 10), values**2
+    total = float(squares.sum())
+    if not few or few * squares.max() < _DOMINANT_SHARE * total:
+        return 0.0, np.zeros(0, np.intp)
+    largest = np.argsort(squares)[::-1][:few]
+    rest = (total - np.cumsum(squares[largest])) / (count - np.arange(1, few + 1))
+    # In a small sample the others' variance is itself uncertain.
+    is_outlying = squares[largest] > _OUTLYING**2 * (1 + 20 / count) * rest
+    rows = largest[: int(np.flatnonzero(is_outlying).max(initial=-1)) + 1]
+    return float(squares[rows].sum()) / total, rows
+
+
+def _differing_slopes(fit: Fit) -> str:
+    if not fit.has_unit_means or fit.nobs * len(fit.specification.paths) > _MOST_SCORES:
+        return ""
+    _, differing = slope_heterogeneity(fit)
+    if not differing:
+        return ""
+    lines = listed(random_slope_lines(fit, differing), 4, "`")
+    return f"Slopes differ between units; to estimate how much, write {lines} (test_slopes() has the whole text)."
