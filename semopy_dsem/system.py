@@ -10,8 +10,10 @@ Reference: Lutkepohl (2005), New Introduction to Multiple Time Series Analysis, 
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -34,9 +36,25 @@ def _apply(expression: Call, argument: Any) -> Any:
     return getattr(np, expression.function)(argument)
 
 
-def _evaluate(expression: Expression, values: Mapping[str, Any]) -> Any:
-    with np.errstate(all="ignore"):
-        return evaluate(expression, values, np.float64, _apply)
+class _Program:
+    """Expressions as a list of steps, in which a part that several of them share is computed once."""
+
+    def __init__(self, expressions: Iterable[Expression]) -> None:
+        self._names: dict[Call, str] = {}
+        self._results = [self._add(expression) for expression in expressions]
+
+    def _add(self, expression: Expression) -> Expression:
+        if not isinstance(expression, Call):
+            return expression
+        step = replace(expression, arguments=tuple(map(self._add, expression.arguments)))
+        return self._names.setdefault(step, f"`{len(self._names)}")  # no parameter's name has a backtick
+
+    def __call__(self, values: dict[str, Any]) -> list[Any]:
+        """`values` has the parameters by name, and gains the steps."""
+        with np.errstate(all="ignore"):
+            for step, name in self._names.items():
+                values[name] = evaluate(step, values, np.float64, _apply)
+        return [values[result] if isinstance(result, str) else float(result) for result in self._results]
 
 
 class VectorFunction:
@@ -50,6 +68,18 @@ class VectorFunction:
         self._compound = {i: e for i, e in enumerate(expressions) if isinstance(e, Call)}
         self._slopes = {(i, name): differentiate(e, name) for i, e in self._compound.items() for name in names_in(e)}
         self._used = list(dict.fromkeys(name for _, name in self._slopes))
+        self._value_program, self._slope_program = _Program(self._compound.values()), _Program(self._slopes.values())
+
+    @cached_property
+    def _bends(self) -> tuple[list[tuple[int, int, int]], _Program]:
+        """The output and the two parameters of each second derivative, and the program for their values."""
+        bends = {
+            (i, self._index[name], self._index[other]): differentiate(slope, other)
+            for (i, name), slope in self._slopes.items()
+            for other in names_in(slope)
+            if self._index[other] <= self._index[name]
+        }
+        return list(bends), _Program(bends.values())
 
     def _named(self, theta: Floats) -> dict[str, Any]:
         return {name: theta[self._index[name]] for name in self._used}
@@ -57,16 +87,14 @@ class VectorFunction:
     def __call__(self, theta: Floats) -> Floats:
         values = self._constants.copy()
         values[self._plain_outputs] = theta[self._plain_inputs]
-        named = self._named(theta)
-        for i, expression in self._compound.items():
-            values[i] = _evaluate(expression, named)
+        if self._compound:
+            values[list(self._compound)] = self._value_program(self._named(theta))
         return values
 
     def jacobian_entries(self, theta: Floats) -> tuple[Integers, Integers, Floats]:
         """The output, the parameter and the value of every derivative that is not always zero."""
-        named = self._named(theta)
         cells = np.array([(i, self._index[name]) for i, name in self._slopes], dtype=np.intp).reshape(-1, 2)
-        slopes = [_evaluate(slope, named) for slope in self._slopes.values()]
+        slopes = self._slope_program(self._named(theta))
         return (
             np.concatenate([self._plain_outputs, cells[:, 0]]),
             np.concatenate([self._plain_inputs, cells[:, 1]]),
@@ -81,13 +109,10 @@ class VectorFunction:
 
     def curvature(self, theta: Floats, weights: Floats) -> Floats:
         """The Hessian of `weights @ self(theta)`."""
-        named = self._named(theta)
-        matrix = np.zeros((len(theta), len(theta)))
-        for (i, name), slope in self._slopes.items():
-            for other in names_in(slope):
-                bend = _evaluate(differentiate(slope, other), named)
-                matrix[self._index[name], self._index[other]] += weights[i] * bend
-        return matrix
+        (cells, program), matrix = self._bends, np.zeros((len(theta), len(theta)))
+        for (i, one, other), bend in zip(cells, program(self._named(theta)), strict=True):
+            matrix[one, other] += weights[i] * bend
+        return matrix + np.tril(matrix, -1).T
 
 
 class System(NamedTuple):
