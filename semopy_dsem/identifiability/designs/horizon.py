@@ -127,7 +127,11 @@ class _Search:
 
     def _check(self, window: Window, deadline: Deadline) -> WideVerdicts:
         units = wide_units(self.study, window)
-        verdicts = check(wide_model(self.study, units), max(deadline.remaining, 0.0), self.seed, self.proved)
+        model = wide_model(self.study, units)
+        sources = set(model.sources)
+        given = (row for row in model.covariances if sources >= {row.left, row.right})
+        proved = {name: "a moment of sources" for row in given for name in names_in(row.value)} | self.proved
+        verdicts = check(model, max(deadline.remaining, 0.0), self.seed, proved)
         variable_of = {node: name for unit in units for node, name in unit.variable_of.items()}
         return WideVerdicts(verdicts, window, variable_of)
 

@@ -1,0 +1,48 @@
+"""Normal draws whose sample moments over units are exact (moment matching).
+
+A linear model turns them into data with exactly its own means and covariances. A normal likelihood depends on the data
+through nothing else, so there its observed information is the expected one (Satorra and Saris 1985).
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..system import Floats
+
+
+class BalancedGenerator(np.random.Generator):
+    """Every block of `size` units gets the same draws, which have mean 0 and are orthonormal over the block.
+
+    A simulation draws tables of (units, variables) and of (steps, units * days, variables). A table that needs more
+    columns than the block has left gets ordinary draws. `columns_wanted` counts those of all tables.
+    """
+
+    def __init__(self, seed: int, size: int, days: int = 1) -> None:
+        super().__init__(np.random.PCG64(seed))
+        self._size, self._days = size, days
+        self._basis = np.ones((size, 1))
+        self.columns_wanted = 0
+
+    def standard_normal(self, size: Any = None, *_: Any, **__: Any) -> Any:
+        shape = tuple(np.atleast_1d(size or ()))
+        days = self._days if len(shape) == 3 else 1
+        if len(shape) not in (2, 3) or not math.prod(shape) or shape[-2] % (self._size * days):
+            return super().standard_normal(size)
+        steps, variables = math.prod(shape[:-2]), shape[-1]
+        count = steps * days * variables
+        self.columns_wanted += count
+        if self._basis.shape[1] + count > self._size:
+            return super().standard_normal(size)
+        block = self._further_columns(count).reshape(self._size * days, steps, variables).swapaxes(0, 1)
+        return np.tile(block, (1, shape[-2] // block.shape[1], 1)).reshape(shape)
+
+    def _further_columns(self, count: int) -> Floats:
+        columns = super().standard_normal((self._size, count))
+        columns -= self._basis @ (self._basis.T @ columns) / self._size
+        columns = np.linalg.qr(columns).Q * math.sqrt(self._size)
+        self._basis = np.hstack([self._basis, columns])
+        return columns
