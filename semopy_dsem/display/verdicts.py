@@ -158,3 +158,8 @@ def refusal_text(verdicts: Verdicts, repairs: Sequence[Repair]) -> str:
         "Repair it, or pass allow_unidentified=True to estimate the others."
     )
     return as_text(first_line, list(_problem_sections(verdicts, repairs)))
+
+
+def planning_refusal_text(verdicts: Verdicts, repairs: Sequence[Repair]) -> str:
+    first_line = "This study cannot determine the parameters below, however large it is, so they have no power."
+    return as_text(first_line, list(_problem_sections(verdicts, repairs)))

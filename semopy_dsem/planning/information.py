@@ -38,15 +38,10 @@ class ExpectedInformation:
     """Of a plan with this many steps, for one series or for any number of units."""
 
     def __init__(self, plan: Plan, steps: int, units: int, seed: int) -> None:
-        self._plan, self._steps, self._units, self._seed = plan, steps, units, seed
+        self._plan, self._steps, self._seed = plan, steps, seed
         self._is_panel = units > 1
         self._fits: dict[object, Fit] = {}
-        if plan.options.intercepts == "pooled" and self._is_panel and plan.between is not None:
-            raise OptionError(
-                "A pooled fit is biased where units differ, which the formula cannot show. "
-                'Leave out between= or intercepts="pooled", or pass method="simulation".'
-            )
-        if plan.sources is None and plan.pilot is None:
+        if plan.sources is None and plan.pilot is None:  # otherwise only the data show which sources are traits
             plan.checked(plan.design(steps, units))
         self._values = plan.true_values(steps, units)
 
@@ -54,26 +49,7 @@ class ExpectedInformation:
         plan, repeats = self._plan, size * blocks
         generator = BalancedGenerator(self._seed, size, plan.days or 1)
         units, days = (repeats, plan.days) if self._is_panel else (None, repeats * (plan.days or 1))
-        return plan.draw(self._steps, units, days, generator, self._sources(repeats)), generator
-
-    @cached_property
-    def _rows_of_sources_by_unit(self) -> int:
-        """How many rows `sources` has for each unit, or 0 if it is the same for all."""
-        sources, rows = self._plan.sources, self._steps * (self._plan.days or 1)
-        if not isinstance(sources, pd.DataFrame | pd.Series | dict):
-            return 0
-        length = max(map(np.size, sources.values()), default=0) if isinstance(sources, dict) else len(sources)
-        if self._is_panel and length in (self._steps, rows):
-            return 0
-        return length // self._units if length in (self._units * rows, self._units * self._is_panel) else 0
-
-    def _sources(self, repeats: int) -> pd.DataFrame | None:
-        """The planned units' own, evenly repeated."""
-        if not (each := self._rows_of_sources_by_unit):
-            return None
-        planned = np.arange(repeats) * self._units // repeats
-        frame = pd.DataFrame(self._plan.sources)  # type: ignore[call-overload]
-        return frame.iloc[(planned[:, None] * each + np.arange(each)).ravel()]  # type: ignore[no-any-return]
+        return plan.draw(self._steps, units, days, generator), generator
 
     @cached_property
     def _pseudo_data(self) -> tuple[pd.DataFrame, int]:
@@ -84,7 +60,7 @@ class ExpectedInformation:
             blocks //= 2
         exact_size = max(self._draw(1, max(blocks, 2 * len(plan.shares)))[1].columns_wanted + 1, _LEAST_BLOCK)
         is_linear = not any(row.random for row in plan.specification.rows)
-        has_drawn_design = plan.missing_rate or plan.dropout or plan.pilot or self._rows_of_sources_by_unit
+        has_drawn_design = plan.missing_rate or plan.dropout or plan.pilot or plan.sources is not None
         repeats = max(math.ceil(_ROWS / rows), _LEAST_UNITS if self._is_panel else 1)
         if is_linear and exact_size <= _LARGEST_BLOCK and exact_size * blocks <= 2 * repeats:
             size = exact_size
@@ -116,7 +92,18 @@ class ExpectedInformation:
                 )
         return self._fits[rows]
 
+    def true_values(self, units: int) -> pd.Series[float]:
+        """Of each free row and `:=` row. Those that were not given, as of the first waves, are the pseudo-data's."""
+        fit = self.fit(units)
+        is_free = [not row.is_fixed for row in shown_rows(fit)] + [True] * len(fit.table.derived)
+        return pd.Series(estimates_and_errors(fit)[0], pd.Index(row_names(fit), name="row"))[is_free]
+
     def table(self, units: int, alpha: float) -> pd.DataFrame:
+        if self._is_panel and self._plan.options.intercepts == "pooled" and self._plan.between is not None:
+            raise OptionError(
+                "A pooled fit is biased where units differ, which the formula cannot show. "
+                'Leave out between= or intercepts="pooled", or pass method="simulation".'
+            )
         fit, inflation = self.fit(units), self._pseudo_data[1] / units
         values, errors = estimates_and_errors(fit)
         errors = errors * math.sqrt(inflation)
@@ -126,9 +113,8 @@ class ExpectedInformation:
         for i, expression in enumerate(expressions):
             if _is_nonlinear(expression) and np.isfinite(values[i]):
                 power[i] = _nonlinear_rejection_rate(expression, fit, inflation, _critical_value(freedom, alpha))
-        is_free = [not row.is_fixed for row in shown_rows(fit)] + [True] * len(fit.table.derived)
-        table = pd.DataFrame({"value": values, "std_err": errors, "power": power}, pd.Index(row_names(fit), name="row"))
-        return table[is_free]
+        table = pd.DataFrame({"value": values, "std_err": errors, "power": power}, row_names(fit))
+        return table.reindex(self.true_values(units).index)
 
 
 def _critical_value(freedom: float, alpha: float) -> float:

@@ -74,7 +74,8 @@ def power(
     dropout : float
         The chance that a unit leaves for good before each later wave, or day.
     sources : DataFrame or dict, optional
-        The values of sources, such as a treatment, as in `simulate`. The others are standard normal.
+        The values of sources, such as a treatment, as in `simulate`, or with a row for each unit. Its units are
+        repeated evenly, so `{"arm": [0, 1]}` is a trial with two equal arms. Other sources are standard normal.
     groups : int, list or dict, optional
         The number of groups or their labels, for equal sizes, or their relative sizes by label.
     group_equal, by_wave, initial, intercepts, feedback : optional
@@ -121,6 +122,7 @@ def power(
     lengths, sizes = _counts("steps", steps), _counts("units", units)
     plan = make_plan(
         model,
+        sizes,
         values=values,
         between=between,
         days=days,
@@ -219,6 +221,7 @@ def sample_size(
         raise OptionError("sample_size solves for steps= or units=. Leave one of them out, or call `power`.")
     plan = make_plan(
         model,
+        [] if units is None else [units],
         values=values,
         between=between,
         days=days,
@@ -240,9 +243,9 @@ def sample_size(
     least = 2 * len(plan.shares)
     while min(plan.group_sizes(least)) < 2:
         least += 1
-    information = ExpectedInformation(plan, int(steps), None, seed)
+    information = ExpectedInformation(plan, int(steps), _MOST_UNITS, seed)
     return _fewest(
-        "units", lambda size: _power_of(information, plan, row, size, alpha), power, least, _MOST_UNITS, start=256
+        "units", lambda size: _power_of(information, row, size, alpha), power, least, _MOST_UNITS, start=256
     )
 
 
@@ -295,7 +298,7 @@ def _counts(argument: str, given: int | Iterable[int]) -> list[int]:
     return list(dict.fromkeys(map(int, counts)))  # type: ignore[arg-type]
 
 
-def _power_of(information: ExpectedInformation, plan: Plan, row: str, units: int, alpha: float) -> float:
+def _power_of(information: ExpectedInformation, row: str, units: int, alpha: float) -> float:
     table = information.table(units, alpha)
     labelled = {one.label: one.name for one in reversed(information.fit(units).table.rows) if one.name in table.index}
     require_choice("row", row, [*table.index, *filter(None, labelled)])
@@ -314,7 +317,7 @@ def _fewest_steps(plan: Plan, row: str, power: float, units: int, alpha: float, 
     most = (_MOST_ROWS_OF_A_UNIT if units > 1 else _MOST_STEPS_OF_A_SERIES) // (plan.days or 1)
 
     def power_with(steps: int) -> float:
-        return _power_of(ExpectedInformation(plan, steps, units, seed), plan, row, units, alpha)
+        return _power_of(ExpectedInformation(plan, steps, units, seed), row, units, alpha)
 
     return _fewest("steps", power_with, power, least, max(most, least), start=max(least, 8 if units > 1 else 128))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -15,7 +16,7 @@ from ..dynamics import Groups, draw_study, group_labels, population, simulate_fi
 from ..errors import OptionError, UnidentifiedError
 from ..estimation import Fit
 from ..identifiability import Verdicts
-from ..identifiability.designs import check_design, repairs_for
+from ..identifiability.designs import check_design, minimum_waves, repairs_for
 from ..model import as_model
 from ..options import FitOptions, require_choice, require_whole_number
 from ..phrases import listed
@@ -38,6 +39,7 @@ class Plan:
     missing_rate: float
     dropout: float
     sources: object
+    planned_units: tuple[int, ...]  # which tell a row of `sources` for each unit from one for each step
     shares: tuple[int, ...]  # of the groups
 
     def design(self, steps: int, units: int) -> Design:
@@ -91,14 +93,36 @@ class Plan:
             initial=self.options.initial,
         )
 
-    def draw(self, steps: int, units: int | None, days: int | None, seed: Any, sources: object = None) -> pd.DataFrame:
+    def _repeated_sources(self, steps: int, units: int | None, days: int | None) -> object:
+        """The units that `sources` has values for, evenly repeated or thinned to this many."""
+        frame, rows = self.sources, steps * (self.days or 1)
+        if not isinstance(frame, pd.DataFrame) or not len(frame):
+            return frame
+        repeats = units or (days or 1) // (self.days or 1)
+        is_by_unit = units is not None and (len(frame) in self.planned_units or len(frame) % rows > 0)
+        if len(frame) == steps or (units is None and len(frame) != rows):
+            return frame
+        if is_by_unit:
+            return frame.iloc[np.repeat(np.arange(repeats) * len(frame) // repeats, rows)]
+        chosen = np.arange(repeats) * (len(frame) // rows) // repeats
+        return frame.iloc[(chosen[:, None] * rows + np.arange(rows)).ravel()]
+
+    def fewest_steps(self, units: int) -> int:
+        """With which the model is identified."""
+        specification = self.specification
+        if units == 1 and self.days is None:
+            return len(specification.parameters) + (specification.max_lag + 1) * len(self.shares)
+        design = self.design(1, units)._replace(waves=None, intercepts=self.options.intercepts if units > 1 else "pooled")
+        return minimum_waves(specification, design) or specification.max_lag + 2
+
+    def draw(self, steps: int, units: int | None, days: int | None, seed: Any) -> pd.DataFrame:
         """Groups are sets of units, or else periods."""
         sizes = self.group_sizes(units or steps * (days or 1))
         shape: dict[str, Any] = {
             "seed": seed,
             "units": units,
             "days": days,
-            "sources": self.sources if sources is None else sources,
+            "sources": self._repeated_sources(steps, units, days),
             "missing_rate": self.missing_rate,
             "dropout": self.dropout,
             "groups": dict(zip(self.specification.groups, sizes, strict=False)) or None,
@@ -111,6 +135,7 @@ class Plan:
 
 def make_plan(
     model: object,
+    planned_units: Sequence[int],
     *,
     values: object,
     between: object,
@@ -163,9 +188,18 @@ def make_plan(
         days=days,
         missing_rate=missing_rate,
         dropout=dropout,
-        sources=sources,
+        sources=_as_frame(sources),
+        planned_units=tuple(planned_units),
         shares=tuple(shares),
     )
+
+
+def _as_frame(sources: object) -> object:
+    """What forms no table is left for the simulation to take as constants, or to refuse."""
+    if isinstance(sources, Mapping | pd.Series):
+        with suppress(ValueError, TypeError):
+            return pd.DataFrame(sources)
+    return sources
 
 
 def _with_values(pilot: Fit, values: object) -> Fit:
