@@ -3,11 +3,11 @@
 import json
 import pickle
 from itertools import combinations, combinations_with_replacement
-from pathlib import Path
 from random import Random
 
 import numpy as np
 import pytest
+from shared_cases import own_cases
 
 import semopy_dsem as dsem
 from semopy_dsem.identifiability.designs import check_design
@@ -17,10 +17,9 @@ from semopy_dsem.syntax import Design, read_model
 ALL = ["intercepts", "variances", "paths"]
 CROSS_LAGGED = "x, y ~ L1(x + y); x ~~ y"
 RECIPROCAL = "x ~ y + L1(x + y); y ~ x + L1(x + y)"
-CASES = [json.loads(line) for line in (Path(__file__).parents[1] / "cases/waves.jsonl").read_text().splitlines()]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+@pytest.mark.parametrize("case", own_cases("waves"))
 def test_the_fewest_waves_are_those_of_the_reference(case):
     fewest = case["minimum_waves"]
     report = dsem.identify(case["model"], waves=fewest or 3, **case["options"])
