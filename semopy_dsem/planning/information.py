@@ -3,27 +3,28 @@
 The planned study is repeated many times over in one set of pseudo-data, and the fit's own likelihood gives the
 information there at the true values. Divided by the repeats, that is the study's. A Wald test of a row with value `v`
 and standard error `s` then rejects with the probability that a t variable with noncentrality `v / s` passes its
-critical value. Independent units repeat a panel, and independent days a single series.
+critical value. The repeats are further units, or days for a series whose groups are periods.
 """
 
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..data import series_for
+from ..data import prepare
 from ..errors import OptionError, UnidentifiedError
-from ..estimation import LEAST_CLUSTERS, Fit, design_of, estimates_and_errors, fit_at, row_names, shown_rows
+from ..estimation import Fit, design_of, estimates_and_errors, fit_at, row_names, shown_rows
 from ..options import normal_multiple
 from ..phrases import listed
 from ..syntax import Call, Expression, differentiate, evaluate, explicit_model, exponent_of, names_in
 from ..system import Floats
 from .balanced_draws import BalancedGenerator
-from .study import Plan
+from .study import Plan, checked
 
 # Where the moments cannot be exact, this many rows and at least this many units leave errors of about 1%.
 _ROWS = 30_000
@@ -38,18 +39,17 @@ class ExpectedInformation:
     """Of a plan with this many steps, for one series or for any number of units."""
 
     def __init__(self, plan: Plan, steps: int, units: int, seed: int) -> None:
-        self._plan, self._steps, self._seed = plan, steps, seed
+        self._plan, self._steps, self._units, self._seed = plan, steps, units, seed
         self._is_panel = units > 1
         self._fits: dict[object, Fit] = {}
         if plan.sources is None and plan.pilot is None:  # otherwise only the data show which sources are traits
-            plan.checked(plan.design(steps, units))
+            checked(plan.specification, plan.design(steps, units))
         self._values = plan.true_values(steps, units)
 
     def _draw(self, size: int, blocks: int) -> tuple[pd.DataFrame, BalancedGenerator]:
         plan, repeats = self._plan, size * blocks
         generator = BalancedGenerator(self._seed, size, plan.days or 1)
-        units, days = (repeats, plan.days) if self._is_panel else (None, repeats * (plan.days or 1))
-        return plan.draw(self._steps, units, days, generator), generator
+        return plan.draw(self._steps, self._units, generator, repeats), generator
 
     @cached_property
     def _pseudo_data(self) -> tuple[pd.DataFrame, int]:
@@ -72,18 +72,19 @@ class ExpectedInformation:
     @cached_property
     def _prepared(self) -> Any:
         plan, frame = self._plan, self._pseudo_data[0]
-        options = plan.fit_options(frame)
-        series = series_for(plan.specification, frame, options)
-        return series, options, design_of(plan.specification, series, options)
+        options = replace(plan.fit_options(frame), se="observed")
+        options = options if self._is_panel else replace(options, intercepts="pooled")
+        specification, series = prepare(plan.specification, frame, options)
+        return specification, series, options, design_of(specification, series, options)
 
     def fit(self, units: int) -> Fit:
         """On the pseudo-data, with the rows that a study of this many units gets."""
-        plan, (series, options, found) = self._plan, self._prepared
-        planned = plan.design(self._steps, units)
-        design = found._replace(units=planned.units, segments=planned.segments)
-        rows = explicit_model(plan.specification, design).rows
+        specification, series, options, found = self._prepared
+        planned = self._plan.design(self._steps, units)
+        design = found._replace(waves=planned.waves, units=planned.units, segments=planned.segments)
+        rows = explicit_model(specification, design).rows
         if rows not in self._fits:
-            verdicts = plan.checked(design._replace(has_days=planned.has_days))
+            verdicts = checked(specification, design if self._is_panel else planned)
             fit = self._fits[rows] = fit_at(verdicts, series, options, self._values, design)
             if undetermined := [name for name in fit.unidentified if name not in verdicts.derived]:
                 raise UnidentifiedError(
@@ -98,16 +99,23 @@ class ExpectedInformation:
         is_free = [not row.is_fixed for row in shown_rows(fit)] + [True] * len(fit.table.derived)
         return pd.Series(estimates_and_errors(fit)[0], pd.Index(row_names(fit), name="row"))[is_free]
 
-    def table(self, units: int, alpha: float) -> pd.DataFrame:
-        if self._is_panel and self._plan.options.intercepts == "pooled" and self._plan.between is not None:
+    def _require_formula(self) -> None:
+        plan = self._plan
+        if self._is_panel and plan.options.intercepts == "pooled" and plan.between is not None:
             raise OptionError(
                 "A pooled fit is biased where units differ, which the formula cannot show. "
                 'Leave out between= or intercepts="pooled", or pass method="simulation".'
             )
+        has_trend = any(term.function == "trend" for term in plan.specification.terms)
+        if not self._is_panel and plan.specification.groups and has_trend:
+            raise OptionError('The formula does not cover a trend across periods. Pass method="simulation" to `power`.')
+
+    def table(self, units: int, alpha: float) -> pd.DataFrame:
+        self._require_formula()
         fit, inflation = self.fit(units), self._pseudo_data[1] / units
         values, errors = estimates_and_errors(fit)
         errors = errors * math.sqrt(inflation)
-        freedom = units - 1 if units >= LEAST_CLUSTERS else math.inf
+        freedom = units - 1 if self._is_panel else math.inf
         power = _rejection_rate(values / errors, freedom, alpha)
         expressions = [*(row.value for row in shown_rows(fit)), *(row.expression for row in fit.table.derived)]
         for i, expression in enumerate(expressions):

@@ -221,7 +221,7 @@ def sample_size(
         raise OptionError("sample_size solves for steps= or units=. Leave one of them out, or call `power`.")
     plan = make_plan(
         model,
-        [] if units is None else [units],
+        [units or 1] if steps is None else [],
         values=values,
         between=between,
         days=days,

@@ -8,8 +8,10 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
+from ..data import prepare
 from ..errors import ConvergenceError, DataError, UnidentifiedError
-from ..estimation import estimates_and_errors, fit_frame, row_names
+from ..estimation import estimates_and_errors, fit_series, row_names
+from ..identifiability import Verdicts
 from ..parallel import run_tasks
 from ..system import Floats
 from .study import Plan
@@ -54,9 +56,12 @@ def _fit_studies(plan: Plan, names: list[str], steps: int, units: int, alpha: fl
     """For each study: the estimates, their standard errors, and the margins of their intervals."""
     found = np.full((len(seeds), 3, len(names)), np.nan)
     for outcome, seed in zip(found, seeds, strict=True):
-        frame = plan.draw(steps, units if units > 1 else None, plan.days, seed)
+        frame = plan.draw(steps, units, seed)
         with suppress(ConvergenceError, DataError, UnidentifiedError):
-            fit = fit_frame(plan.specification, frame, plan.fit_options(frame))
+            options = plan.fit_options(frame)
+            specification, series = prepare(plan.specification, frame, options)
+            # The design is checked already, and without that check's verdicts no twins are searched for.
+            fit = fit_series(Verdicts(specification, {}, {}), series, options)
             estimates, errors = estimates_and_errors(fit)
             columns = np.column_stack([estimates, errors, errors * fit.critical_value(1 - alpha)])
             outcome[:] = pd.DataFrame(columns, row_names(fit)).reindex(names).to_numpy().T

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..display.verdicts import planning_refusal_text
-from ..dynamics import Groups, draw_study, group_labels, population, simulate_fit
+from ..dynamics import Groups, Population, draw_study, group_labels, population, simulate_fit
 from ..errors import OptionError, UnidentifiedError
 from ..estimation import Fit
 from ..identifiability import Verdicts
@@ -56,12 +56,6 @@ class Plan:
             feedback=options.feedback,
         )
 
-    def checked(self, design: Design) -> Verdicts:
-        verdicts = check_design(self.specification, design)
-        if verdicts.unidentifiable:
-            raise UnidentifiedError(planning_refusal_text(verdicts, repairs_for(verdicts)))
-        return verdicts
-
     def group_sizes(self, total: int) -> list[int]:
         bounds = np.round(np.cumsum(self.shares) * total / sum(self.shares)).astype(int)
         return [int(size) for size in np.diff(bounds, prepend=0)]
@@ -75,36 +69,34 @@ class Plan:
         if self.pilot is not None:
             table, theta = self.pilot.table, self.pilot.theta
         else:
-            table, theta = self._population(steps, units if units > 1 else None)[:2]
+            table, theta = self._population(steps, units)[:2]
         first = 0 if self.options.initial == "free" else self.specification.max_lag
         kept = {parameter.name for parameter in self.specification.parameters}
         kept.update(n for row in table.rows if (row.wave or 0) > first and not row.is_implicit for n in names_in(row.value))
         named = zip((parameter.name for parameter in table.parameters), theta.tolist(), strict=True)
         return {name: value for name, value in named if name in kept}
 
-    def _population(self, steps: int, units: int | None) -> Any:
+    def _population(self, steps: int, units: int) -> Population:
         return population(
             self.specification,
             steps,
-            units=units,
+            units=units if units > 1 else None,
             values=self.values,
             between=self.between,
             by_wave=self.options.by_wave,
             initial=self.options.initial,
         )
 
-    def _repeated_sources(self, steps: int, units: int | None, days: int | None) -> object:
+    def _repeated_sources(self, steps: int, units: int) -> object:
         """The units that `sources` has values for, evenly repeated or thinned to this many."""
         frame, rows = self.sources, steps * (self.days or 1)
-        if not isinstance(frame, pd.DataFrame) or not len(frame):
+        if not isinstance(frame, pd.DataFrame) or len(frame) in (0, steps):
             return frame
-        repeats = units or (days or 1) // (self.days or 1)
-        is_by_unit = units is not None and (len(frame) in self.planned_units or len(frame) % rows > 0)
-        if len(frame) == steps or (units is None and len(frame) != rows):
-            return frame
-        if is_by_unit:
-            return frame.iloc[np.repeat(np.arange(repeats) * len(frame) // repeats, rows)]
-        chosen = np.arange(repeats) * (len(frame) // rows) // repeats
+        if len(frame) in self.planned_units or (len(frame) % rows and self.planned_units != (1,)):
+            return frame.iloc[np.repeat(np.arange(units) * len(frame) // units, rows)]
+        if len(frame) % rows:
+            return frame  # which the simulation refuses
+        chosen = np.arange(units) * (len(frame) // rows) // units
         return frame.iloc[(chosen[:, None] * rows + np.arange(rows)).ravel()]
 
     def fewest_steps(self, units: int) -> int:
@@ -115,14 +107,20 @@ class Plan:
         design = self.design(1, units)._replace(waves=None, intercepts=self.options.intercepts if units > 1 else "pooled")
         return minimum_waves(specification, design) or specification.max_lag + 2
 
-    def draw(self, steps: int, units: int | None, days: int | None, seed: Any) -> pd.DataFrame:
-        """Groups are sets of units, or else periods."""
-        sizes = self.group_sizes(units or steps * (days or 1))
+    def draw(self, steps: int, units: int, seed: Any, repeats: int | None = None) -> pd.DataFrame:
+        """The study, or in its place this many units. The groups of a single series are periods, repeated as days."""
+        if self.dropout and units == 1:
+            raise OptionError("dropout= is the share of units that leave at each wave. Pass units= with it.")
+        count, days = repeats or units, self.days
+        is_one_series = units == 1 and (repeats is None or bool(self.specification.groups))
+        if is_one_series and repeats:
+            days = repeats * (days or 1)
+        sizes = self.group_sizes(steps * (days or 1) if is_one_series else count)
         shape: dict[str, Any] = {
             "seed": seed,
-            "units": units,
+            "units": None if is_one_series else count,
             "days": days,
-            "sources": self._repeated_sources(steps, units, days),
+            "sources": self._repeated_sources(steps, count),
             "missing_rate": self.missing_rate,
             "dropout": self.dropout,
             "groups": dict(zip(self.specification.groups, sizes, strict=False)) or None,
@@ -131,6 +129,13 @@ class Plan:
             return draw_study(self._population(steps, units), steps, group=_GROUP_COLUMN, **shape)
         frame = simulate_fit(self.pilot, steps, latent=False, **shape)
         return frame.rename(columns={frame.columns[0]: _GROUP_COLUMN}) if self.specification.groups else frame
+
+
+def checked(specification: Specification, design: Design) -> Verdicts:
+    verdicts = check_design(specification, design)
+    if verdicts.unidentifiable:
+        raise UnidentifiedError(planning_refusal_text(verdicts, repairs_for(verdicts)))
+    return verdicts
 
 
 def make_plan(
