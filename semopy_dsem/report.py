@@ -164,7 +164,7 @@ class Report(Paged):
             `minimum_waves`.
         """
         columns = self._columns()
-        content = {
+        content: dict[str, Any] = {
             "status": self.status,
             "parameters": [dict(zip(columns, record, strict=True)) for record in zip(*columns.values(), strict=True)],
             "confounded": [group._asdict() for group in self.confounded],

@@ -45,4 +45,4 @@ class BalancedGenerator(np.random.Generator):
         columns -= self._basis @ (self._basis.T @ columns) / self._size
         columns = np.linalg.qr(columns).Q * math.sqrt(self._size)
         self._basis = np.hstack([self._basis, columns])
-        return columns
+        return np.asarray(columns)

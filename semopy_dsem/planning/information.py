@@ -145,12 +145,14 @@ def _is_nonlinear(expression: Expression) -> bool:
 
 
 def _nonlinear_rejection_rate(expression: Expression, fit: Fit, inflation: float, critical: float) -> float:
-    """The standard error of a product such as `a*b` moves with the estimates, so these are drawn from their normal law."""
+    """The standard error of a product such as `a*b` moves with the estimates, so these are drawn at random."""
     place = {parameter.name: i for i, parameter in enumerate(fit.table.parameters)}
     names = names_in(expression)
     at = [place[name] for name in names]
     covariance = fit.covariance[np.ix_(at, at)] * inflation
-    estimates = np.random.default_rng(0).multivariate_normal(fit.theta[at], covariance, _ESTIMATES, check_valid="ignore")
+    estimates = np.random.default_rng(0).multivariate_normal(
+        fit.theta[at], covariance, _ESTIMATES, check_valid="ignore"
+    )
 
     def function(call: Call, argument: Floats) -> Any:
         return argument ** float(exponent_of(call)) if call.function == "^" else getattr(np, call.function)(argument)

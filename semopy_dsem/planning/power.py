@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from numbers import Real
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -244,9 +244,7 @@ def sample_size(
     while min(plan.group_sizes(least)) < 2:
         least += 1
     information = ExpectedInformation(plan, int(steps), _MOST_UNITS, seed)
-    return _fewest(
-        "units", lambda size: _power_of(information, row, size, alpha), power, least, _MOST_UNITS, start=256
-    )
+    return _fewest("units", lambda size: _power_of(information, row, size, alpha), power, least, _MOST_UNITS, start=256)
 
 
 def plot_power(table: pd.DataFrame, rows: str | Sequence[str] | None = None, target: float = 0.8) -> Figure:
@@ -291,18 +289,18 @@ def _require_share(argument: str, value: object) -> None:
         raise OptionError(f"{argument}={value!r} cannot be used. Give a number between 0 and 1.")
 
 
-def _counts(argument: str, given: int | Iterable[int]) -> list[int]:
+def _counts(argument: str, given: Any) -> list[int]:
     counts = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     for count in counts or [given]:
         require_whole_number(argument, count, 1)
-    return list(dict.fromkeys(map(int, counts)))  # type: ignore[arg-type]
+    return list(dict.fromkeys(map(int, counts)))
 
 
 def _power_of(information: ExpectedInformation, row: str, units: int, alpha: float) -> float:
     table = information.table(units, alpha)
     labelled = {one.label: one.name for one in reversed(information.fit(units).table.rows) if one.name in table.index}
     require_choice("row", row, [*table.index, *filter(None, labelled)])
-    found = table.loc[row if row in table.index else labelled[row]]
+    found: Any = table.loc[row if row in table.index else labelled[row]]
     if pd.isna(found["value"]):
         raise UnidentifiedError(f"No study can determine `{row}`: it changes along with unidentifiable parameters.")
     if pd.isna(found["power"]) or abs(found["value"]) < 1e-9 * found["std_err"]:
@@ -312,7 +310,9 @@ def _power_of(information: ExpectedInformation, row: str, units: int, alpha: flo
 
 def _fewest_steps(plan: Plan, row: str, power: float, units: int, alpha: float, seed: int) -> int:
     if plan.options.by_wave:
-        raise OptionError("With by_wave= the rows and their values depend on the waves. Pass steps=, to solve for units.")
+        raise OptionError(
+            "With by_wave= the rows and their values depend on the waves. Pass steps=, to solve for units."
+        )
     least = plan.fewest_steps(units)
     most = (_MOST_ROWS_OF_A_UNIT if units > 1 else _MOST_STEPS_OF_A_SERIES) // (plan.days or 1)
 

@@ -72,7 +72,9 @@ class Plan:
             table, theta = self._population(steps, units)[:2]
         first = 0 if self.options.initial == "free" else self.specification.max_lag
         kept = {parameter.name for parameter in self.specification.parameters}
-        kept.update(n for row in table.rows if (row.wave or 0) > first and not row.is_implicit for n in names_in(row.value))
+        kept.update(
+            n for row in table.rows if (row.wave or 0) > first and not row.is_implicit for n in names_in(row.value)
+        )
         named = zip((parameter.name for parameter in table.parameters), theta.tolist(), strict=True)
         return {name: value for name, value in named if name in kept}
 
@@ -104,7 +106,9 @@ class Plan:
         specification = self.specification
         if units == 1 and self.days is None:
             return len(specification.parameters) + (specification.max_lag + 1) * len(self.shares)
-        design = self.design(1, units)._replace(waves=None, intercepts=self.options.intercepts if units > 1 else "pooled")
+        design = self.design(1, units)._replace(
+            waves=None, intercepts=self.options.intercepts if units > 1 else "pooled"
+        )
         return minimum_waves(specification, design) or specification.max_lag + 2
 
     def draw(self, steps: int, units: int, seed: Any, repeats: int | None = None) -> pd.DataFrame:

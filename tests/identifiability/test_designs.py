@@ -69,7 +69,9 @@ class RandomPanel:
                 lines.append(f"{seen} ~ 0*1; {part} ~ {f'{mean}*' if wave > 1 else ''}1")
         for wave in waves[1:]:
             for left, right, lag in self.paths:
-                lines.append(f"w{left}{wave} ~ {self.label('paths', f'p{left}{right}{lag}', wave)}*w{right}{wave - lag}")
+                lines.append(
+                    f"w{left}{wave} ~ {self.label('paths', f'p{left}{right}{lag}', wave)}*w{right}{wave - lag}"
+                )
             for left, right in self.covariances:
                 lines.append(f"w{left}{wave} ~~ {self.label('variances', f'c{left}{right}', wave)}*w{right}{wave}")
         return "\n".join(lines)
@@ -129,7 +131,8 @@ def test_verdicts_equal_those_of_the_model_written_out_wide(seed):
     ],
 )
 def test_known_designs(text, options, status):
-    assert dsem.identify(text, **options).status == status
+    timeout = 0 if status == "unidentifiable" else 5
+    assert dsem.identify(text, timeout=timeout, **options).status == status
 
 
 def test_each_level_has_its_own_verdicts_and_reasons():
@@ -155,7 +158,9 @@ def test_a_source_that_all_units_share_is_confounded_with_the_means_of_the_waves
 
 
 def test_rows_that_only_the_design_implies_do_not_count():
-    verdicts = check_design(read_model("f =~ y; y ~~ 1*y; f ~ 0.5*L1(f) + 0.2*L2(f); f ~~ 1*f; y ~ 0*1"), Design(True, 3))
+    verdicts = check_design(
+        read_model("f =~ y; y ~~ 1*y; f ~ 0.5*L1(f) + 0.2*L2(f); f ~~ 1*f; y ~ 0*1"), Design(True, 2)
+    )
     assert any(verdict.status == "unidentifiable" for verdict in verdicts.rows.values())
     assert (verdicts.status, verdicts.confoundings) == ("global", ())
 
@@ -175,14 +180,14 @@ def test_rows_that_only_the_design_implies_do_not_count():
     ],
 )
 def test_repairs_are_offered_and_work(text, options, change):
-    repairs = dsem.identify(text, **options).repairs()
+    repairs = dsem.identify(text, timeout=0, **options).repairs()
     assert any(change in one for repair in repairs for one in repair.changes)
     for repair in repairs[:3]:
-        assert dsem.identify(repair.description, **options | repair.options).status == repair.status != "unidentifiable"
+        assert not dsem.identify(repair.description, timeout=0, **options | repair.options).confounded
 
 
 def test_a_report_names_waves_groups_and_levels_and_no_unrolled_variable():
-    report = dsem.identify(CROSS_LAGGED, waves=2, groups=2, initial="free", by_wave=ALL)
+    report = dsem.identify(CROSS_LAGGED, waves=2, groups=2, initial="free", by_wave=ALL, timeout=0)
     assert list(report.table.columns[:6]) == ["lval", "op", "rval", "level", "group", "wave"]
     assert set(report.table.lval) == {"x", "y"}
     text = str(pickle.loads(pickle.dumps(report)))

@@ -36,8 +36,8 @@ from .reasons import analyse_regime
 from .verdicts import DesignVerdicts
 
 # From the mildest assumption to the strongest.
-_KINDS = ("scale", "waves", "groups", "hold", "stationary", "free start", "no feedback", "vary", "pooled")
-_KINDS += tuple(kind for kind in TEXT_KINDS if kind not in _KINDS)
+_DESIGN_KINDS = ("waves", "groups", "hold", "stationary", "free start", "no feedback", "vary", "pooled")
+_KINDS = tuple(dict.fromkeys(("scale", *_DESIGN_KINDS, *TEXT_KINDS)))
 _SEARCH_SECONDS = 3.0
 _CHECK_SECONDS = 0.5
 _MOST_REPAIRS = 8

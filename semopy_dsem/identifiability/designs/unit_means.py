@@ -247,7 +247,8 @@ class _Proof:
 
     def _add_candidates(self, slopes_by_wave: dict[int, _Slopes]) -> dict[_Timed, list[_Timed]]:
         """Returns the observations whose covariances with the unit means follow from those of their regressors."""
-        follows, proxies = {}, []
+        follows: dict[_Timed, list[_Timed]] = {}
+        proxies = []
         for wave, slopes in slopes_by_wave.items():
             proxies.append(proxy := self._proxy(slopes, wave))
             with_data = proxy * self.covariance
