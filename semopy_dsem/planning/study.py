@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 
 from ..display.verdicts import planning_refusal_text
-from ..dynamics import Groups, Population, draw_study, group_labels, population, simulate_fit
+from ..dynamics import Groups, Population, draw_study, population, simulate_fit
 from ..errors import OptionError, UnidentifiedError
 from ..estimation import Fit
 from ..identifiability import Verdicts
 from ..identifiability.designs import check_design, minimum_waves, repairs_for
 from ..model import as_model
-from ..options import FitOptions, require_choice, require_whole_number
+from ..options import FitOptions, group_labels, require_choice, require_whole_number
 from ..phrases import listed
 from ..result import Result
 from ..syntax import Design, Specification, names_in, reread
@@ -166,7 +166,7 @@ def make_plan(
     usual = FitOptions() if pilot is None else pilot.options
     specification = pilot.written if pilot is not None and result is model else as_model(model).specification
     labels = specification.groups or (pilot.written.groups if pilot is not None else ())
-    labels = labels if groups is None else group_labels(groups, specification)
+    labels = labels if groups is None else group_labels(groups, specification.groups)
     options = FitOptions(
         intercepts=usual.intercepts if intercepts is None else intercepts,
         initial=usual.initial if initial is None else initial,
