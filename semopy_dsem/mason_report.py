@@ -32,6 +32,7 @@ class MasonReport(Paged):
 
     @property
     def specification(self) -> Specification:
+        """The parameter table that was checked."""
         return self.verdicts.specification
 
     @property
@@ -41,6 +42,7 @@ class MasonReport(Paged):
 
     @property
     def exact_status(self) -> Status:
+        """The worst of the exact verdicts."""
         return self.verdicts.status
 
     @property
@@ -56,38 +58,72 @@ class MasonReport(Paged):
         return tuple(row.name for row in self._rows if row.differs)
 
     def repairs(self) -> list[Repair]:
-        """The exact check's repairs. The paper offers none."""
+        """The exact check's repairs. The paper offers none.
+
+        Returns
+        -------
+        list of Repair
+        """
         return find_repairs(self.verdicts)
 
     @property
     def graph(self) -> mason.FrequencyGraph:
+        """Stage 1: the model in the frequency domain."""
         return mason.frequency_graph(self.specification)
 
     def gain(self, source: str, target: str) -> mason.Gain:
+        """Mason's gain from one variable to another, with its paths and loops.
+
+        Parameters
+        ----------
+        source, target : str
+            The names of two variables.
+
+        Returns
+        -------
+        Gain
+
+        Raises
+        ------
+        OptionError
+            If the model has no such variable.
+        LimitError
+            If the model has too many paths or loops.
+        """
         return mason.mason_gain(self.specification, source, target)
 
     @cached_property
     def gains(self) -> mason.Gains:
+        """Stage 2: the gains between observed variables."""
         return mason.mason_gains(self.specification)
 
     @cached_property
     def equations(self) -> mason.Equations:
+        """Stage 3: the identifiability equations."""
         return mason.identifiability_equations(self.specification)
 
     @cached_property
     def matrices(self) -> mason.Matrices:
+        """Stage 4: their matrices, before any reduction."""
         return mason.identifiability_matrices(self.equations)
 
     @cached_property
     def reduction(self) -> mason.Reduction:
+        """Stage 4: the reduced matrices, in groups."""
         return self.paper.reduction or mason.reduce_matrices(self.specification)
 
     @property
     def theorem(self) -> mason.TheoremOne:
+        """Stage 5: whether Theorem 1 applies, and what it says."""
         return self.paper.theorem
 
     def to_dict(self) -> dict[str, Any]:
-        """Plain data, ready for `json.dumps`."""
+        """Plain data, ready for `json.dumps`.
+
+        Returns
+        -------
+        dict
+        """
         return {
             "method": "mason",
             "status": self.status,
@@ -98,7 +134,12 @@ class MasonReport(Paged):
         }
 
     def to_latex(self) -> str:
-        """The table and its conclusion, for text mode."""
+        """The table and its conclusion, for text mode.
+
+        Returns
+        -------
+        str
+        """
         return as_latex(self._headline, self._rows)
 
     def __repr__(self) -> str:

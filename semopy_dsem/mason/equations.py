@@ -1,4 +1,8 @@
-"""Stage 3: the identifiability equations (Section 3)."""
+"""Stage 3: the identifiability equations (Section 3).
+
+The data are taken to fix each transfer function between observed variables, so each coefficient of a power of z in its
+numerator and denominator is known. That gives one polynomial equation in the parameters for each.
+"""
 
 from __future__ import annotations
 
@@ -7,10 +11,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from ..phrases import counted
 from .budget import Budget
 from .expansion import Expansion
 from .network import ModelLike, Network, read_network
-from .notation import EQUALS, GAP, Listing, Markup, Printable, counted, route, words
+from .notation import EQUALS, GAP, Listing, Markup, Printable, route, words
 from .ordering import in_structural_order
 from .polynomials import Polynomial, Term
 from .ring import Ring
@@ -96,7 +101,24 @@ def kept_pairs(network: Network, topology: Topology) -> list[Pair]:
 
 
 def identifiability_equations(model: ModelLike) -> Equations:
-    """One equation for each power of z in each kept gain. Constants and duplicates are left out."""
+    """One equation for each power of z in each kept gain. Constants and duplicates are left out.
+
+    Parameters
+    ----------
+    model : str, Model or Specification
+        A model of one series, without levels, groups or `rv()`.
+
+    Returns
+    -------
+    Equations
+
+    Raises
+    ------
+    ModelError
+        If the paper's method cannot express the model.
+    LimitError
+        If the model has too many paths or loops.
+    """
     budget = Budget()
     network = in_structural_order(read_network(model), budget).network
     ring, topology = Ring(network.symbols.values(), budget), Topology(network, budget)

@@ -1,4 +1,8 @@
-"""Stage 1: the model in the frequency domain (Eq. 4 to 7)."""
+"""Stage 1: the model in the frequency domain (Eq. 4 to 7).
+
+The z-transform turns a lag of k into a factor `z^-k`. Each node's own lags are divided out, which leaves a signal flow
+graph whose edges carry ratios of polynomials in `z^-1`.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +40,22 @@ class FrequencyGraph(Printable, _DiGraph):
 
 
 def frequency_graph(model: ModelLike) -> FrequencyGraph:
-    """The graph of Eq. 7, frozen. Each covariance of disturbances adds a dummy latent node (Section 6)."""
+    """The graph of Eq. 7, frozen. Each covariance of disturbances adds a dummy latent node (Section 6).
+
+    Parameters
+    ----------
+    model : str, Model or Specification
+        A model of one series, without levels, groups or `rv()`.
+
+    Returns
+    -------
+    FrequencyGraph
+
+    Raises
+    ------
+    ModelError
+        If the paper's method cannot express the model.
+    """
     network = read_network(model)
     own_lags, gains = edge_gains(network)
     graph = FrequencyGraph()

@@ -1,4 +1,10 @@
-"""Stage 2: Mason's gain between two nodes (Eq. 8 to 10)."""
+"""Stage 2: the transfer function between two nodes, by Mason's gain formula (Eq. 8 to 10).
+
+The gain is `sum(P_k D_k) / D` over the forward paths P_k. The determinant D is 1, less the gains of all loops, plus the
+products of each two that do not touch, and so on; D_k is D without the nodes of path k.
+
+Reference: Mason (1956), Feedback theory: further properties of signal flow graphs, Proceedings of the IRE 44.
+"""
 
 from __future__ import annotations
 
@@ -10,13 +16,14 @@ from typing import Any, NamedTuple
 
 from ..errors import LimitError
 from ..options import require_choice
+from ..phrases import counted
 from ..syntax import ONE
 from .budget import Budget
 from .equations import kept_pairs
 from .expansion import Expansion
 from .frequency import edge_gains, gain_symbol
 from .network import ModelLike, Network, read_network, require_solvable
-from .notation import EQUALS, GAP, NOTHING, Listing, Markup, Printable, counted, route, words
+from .notation import EQUALS, GAP, NOTHING, Listing, Markup, Printable, route, words
 from .ordering import in_structural_order
 from .polynomials import Polynomial, Ratio, Term
 from .ring import Element, Ring
@@ -118,7 +125,26 @@ class Gains(Listing[Gain]):
 
 
 def mason_gain(model: ModelLike, source: str, target: str) -> Gain:
-    """The response of `target` to a unit input at `source`: an entry of (I - G(z))^-1. Either may be latent."""
+    """The response of `target` to a unit input at `source`: an entry of (I - G(z))^-1. Either may be latent.
+
+    Parameters
+    ----------
+    model : str, Model or Specification
+        A model of one series, without levels, groups or `rv()`.
+    source, target : str
+        The names of two variables.
+
+    Returns
+    -------
+    Gain
+
+    Raises
+    ------
+    ModelError
+        If the paper's method cannot express the model.
+    LimitError
+        If the model has too many paths or loops.
+    """
     network = read_network(model)
     require_choice("source", source, network.names)
     require_choice("target", target, network.names)
@@ -126,7 +152,24 @@ def mason_gain(model: ModelLike, source: str, target: str) -> Gain:
 
 
 def mason_gains(model: ModelLike) -> Gains:
-    """The gains that the equations come from: one for each pair of observed variables that a path joins."""
+    """The gains that the equations come from: one for each pair of observed variables that a path joins.
+
+    Parameters
+    ----------
+    model : str, Model or Specification
+        A model of one series, without levels, groups or `rv()`.
+
+    Returns
+    -------
+    Gains
+
+    Raises
+    ------
+    ModelError
+        If the paper's method cannot express the model.
+    LimitError
+        If the model has too many paths or loops.
+    """
     budget = Budget()
     network = in_structural_order(read_network(model), budget).network
     graph = _FlowGraph(network, budget)

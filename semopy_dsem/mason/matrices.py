@@ -1,4 +1,7 @@
-"""Stage 4, first half: the identifiability matrices (Section 4)."""
+"""Stage 4, first half: the identifiability matrices (Section 4).
+
+An equation becomes a binary matrix with a row for each of its monomials and a column for each unknown.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +9,11 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ..phrases import counted
 from ..syntax import ONE
 from .equations import Equations, Origin, identifiability_equations
 from .network import ModelLike
-from .notation import COMMA, GAP, Listing, Markup, Printable, counted, words
+from .notation import COMMA, GAP, Listing, Markup, Printable, words
 from .polynomials import Polynomial, Term
 
 
@@ -63,7 +67,24 @@ class Matrices(Listing[Matrix]):
 
 
 def identifiability_matrices(model: ModelLike | Equations) -> Matrices:
-    """The matrix of each equation, in the same order and before any reduction."""
+    """The matrix of each equation, in the same order and before any reduction.
+
+    Parameters
+    ----------
+    model : str, Model, Specification or Equations
+        A model of one series, without levels, groups or `rv()`.
+
+    Returns
+    -------
+    Matrices
+
+    Raises
+    ------
+    ModelError
+        If the paper's method cannot express the model.
+    LimitError
+        If the model has too many paths or loops.
+    """
     equations = model if isinstance(model, Equations) else identifiability_equations(model)
     matrices = (
         Matrix(equation.origin, equations.unknowns, tuple(term.factors for term in equation.polynomial.terms))

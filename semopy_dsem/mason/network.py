@@ -67,6 +67,11 @@ def read_network(model: ModelLike) -> Network:
     specification = read_model(model) if isinstance(model, str) else getattr(model, "specification", model)
     if not isinstance(specification, Specification):
         raise OptionError(f"Expected a model text, a Model or a Specification, but got {type(model).__name__}.")
+    if not specification.is_single_regime:
+        raise ModelError(
+            "The paper's method is for one series with one set of coefficients, so it cannot take levels, groups or "
+            "rv(). Use the default method, which checks them, or pass the equations of one level and group alone."
+        )
 
     position = dict(specification.position)
     edges: list[Edge] = []

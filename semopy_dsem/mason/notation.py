@@ -7,18 +7,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar, overload
 
+from ..phrases import escape_latex
 from ..syntax import quote
 
 _Item = TypeVar("_Item")
-_ESCAPES = str.maketrans(
-    {character: "\\" + character for character in "#$%&_{}"}
-    | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}"}
-)
-
-
-def escape_latex(text: str) -> str:
-    return text.translate(_ESCAPES)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,10 +62,6 @@ def fraction(numerator: Markup, denominator: Markup) -> Markup:
         return numerator
     above, below = (f"({part.text})" if " " in part.text else part.text for part in (numerator, denominator))
     return Markup(f"{above} / {below}", rf"\frac{{{numerator.latex}}}{{{denominator.latex}}}")
-
-
-def counted(number: int, singular: str, plural: str = "") -> str:
-    return f"{number} {singular if number == 1 else plural or singular + 's'}"
 
 
 class Printable(ABC):

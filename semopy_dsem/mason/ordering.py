@@ -1,4 +1,4 @@
-"""An order of the nodes that follows from the graph alone.
+"""An order of the nodes that follows from the graph alone, by colour refinement.
 
 Which gain of a pair is kept, and the order in which the reduction rules are applied, can change a verdict. So both
 follow this order, and never the names or the order of the lines.

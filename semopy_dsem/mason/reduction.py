@@ -19,12 +19,13 @@ import networkx as nx
 from flint import fmpz
 
 from ..identifiability import Status
+from ..phrases import counted
 from .budget import Budget
 from .equations import PARTS, Origin, kept_pairs
 from .expansion import Expansion
 from .matrices import Matrices, Matrix
 from .network import ModelLike, Network, read_network
-from .notation import GAP, Markup, Printable, counted, words
+from .notation import GAP, Markup, Printable, words
 from .ordering import in_structural_order
 from .ring import PRIME, Ring
 from .rules import Reducer, Rows
@@ -71,7 +72,24 @@ class Reduction(Printable):
 
 
 def reduce_matrices(model: ModelLike) -> Reduction:
-    """Applies the reduction rules to the model's matrices, and groups what remains."""
+    """Applies the reduction rules to the model's matrices, and groups what remains.
+
+    Parameters
+    ----------
+    model : str, Model or Specification
+        A model of one series, without levels, groups or `rv()`.
+
+    Returns
+    -------
+    Reduction
+
+    Raises
+    ------
+    ModelError
+        If the paper's method cannot express the model.
+    LimitError
+        If the model has too many paths or loops.
+    """
     budget = Budget()
     network, roles = in_structural_order(read_network(model), budget)
     name_of = dict(zip((number for number in count(2) if fmpz(number).is_prime()), network.symbols, strict=False))

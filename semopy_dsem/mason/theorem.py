@@ -44,6 +44,22 @@ class TheoremOne(Printable):
 
 
 def theorem_one(model: ModelLike) -> TheoremOne:
+    """Whether the paper's Theorem 1 applies, and if so its verdict on each edge.
+
+    Parameters
+    ----------
+    model : str, Model or Specification
+        A model of one series, without levels, groups or `rv()`.
+
+    Returns
+    -------
+    TheoremOne
+
+    Raises
+    ------
+    ModelError
+        If the paper's method cannot express the model.
+    """
     network = read_network(model)
     graph: nx.DiGraph[int] = nx.DiGraph()
     graph.add_nodes_from(range(len(network.names)))

@@ -33,6 +33,24 @@ class PaperVerdicts(Printable):
 
 
 def paper_verdicts(model: ModelLike) -> PaperVerdicts:
+    """The paper's verdict on each free path, loading and covariance of disturbances.
+
+    Parameters
+    ----------
+    model : str, Model or Specification
+        A model of one series, without levels, groups or `rv()`.
+
+    Returns
+    -------
+    PaperVerdicts
+
+    Raises
+    ------
+    ModelError
+        If the paper's method cannot express the model.
+    LimitError
+        If the model has too many paths or loops.
+    """
     network = read_network(model)
     theorem = theorem_one(network)
     if theorem.applies:

@@ -123,3 +123,9 @@ def test_output_does_not_depend_on_the_hash_seed_nor_need_heavy_imports():
     )
     assert first == second
     assert "After reduction" in first
+
+
+def test_terms_are_nodes_like_any_other():
+    report = dsem.identify("diff(log(y)) ~ L1(diff(log(y))) + x:z + trend() + L1(trend())", method="mason")
+    assert "diff(log(y)) ~ trend()" in report.differences
+    assert r"\text{x:z}" in report.gain("x:z", "diff(log(y))").to_latex()
