@@ -12,10 +12,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
-from ..errors import DsemWarning, ModelError
+from ..errors import DsemWarning, ModelError, OptionError
+from ..phrases import listed
 from ..syntax import (
     Call,
     Cell,
@@ -51,7 +53,17 @@ class Drawable:
     @property
     def vars(self) -> dict[str, list[str]]:
         """The nodes of the diagram. Each lag in use is a node of its own, such as `L1(y)`."""
-        specification = self.specification
+        try:
+            result = self.last_result
+        except OptionError:  # a model that has not been fitted
+            specification, columns = self.specification, ()
+        else:
+            specification, columns = result.specification, result.inspect().columns
+        if regimes := [name for name in ("level", "group", "wave") if name in columns]:
+            raise ModelError(
+                f"semplot would draw the paths of every {listed(regimes)} on top of each other. Use `plot()`, which "
+                "draws them apart."
+            )
         variable_of = {name: name for name in specification.variables}
         variable_of |= {row.rval: row.right for row in specification.paths}
         latent = set(specification.latent)
@@ -65,6 +77,23 @@ class Drawable:
     def last_result(self) -> Any:
         """semplot writes estimates on the edges only if this exists."""
         return self
+
+
+class _WholeName(str):
+    """graphviz splits each end of an edge at a colon, into a node and a port, and would draw `x:z` as x."""
+
+    def partition(self, separator: str, /) -> tuple[str, str, str]:
+        return (self, "", "") if separator == ":" else super().partition(separator)
+
+
+def with_drawable_names(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of estimates, whose names with a colon `semopy.semplot` then draws as one node each."""
+    import pandas as pd
+
+    for side in ("lval", "rval"):
+        if any(":" in name for name in table[side].tolist()):
+            table[side] = pd.Series(list(map(_WholeName, table[side])), index=table.index, dtype=object)
+    return table
 
 
 class _Parsed(tuple[Any, Any]):
@@ -122,9 +151,9 @@ class _Reading:
             cell = Cell("intercept" if right == "1" else "path", left, right)
         other = model.parameters[self.owners.setdefault(cell, name)]
         if other is not parameter and (other.active or parameter.active or other.start != parameter.start):
-            raise ModelError(f"semopy holds two parameters for `{_name(cell)}`, and one has no effect. Write it once.")
+            raise ModelError(f"semopy holds two parameters for `{cell.name}`, and one has no effect. Write it once.")
         if not parameter.active and (parameter.start is None or not math.isfinite(float(parameter.start))):
-            raise ModelError(f"`{_name(cell)}` is fixed, but not at a known finite number. Write one, as in `0.5*x`.")
+            raise ModelError(f"`{cell.name}` is fixed, but not at a known finite number. Write one, as in `0.5*x`.")
         if model.matrices_names[at] == "theta" and cell not in self.errors:
             self.errors.append(cell)
 
@@ -181,12 +210,12 @@ class _Reading:
         leaks = self._leaks()
         for cell, terms in leaks.items():
             own = self._value(self.owners[cell]) if cell in self.owners else "0"
-            lines.append(f"`disturbances {_name(cell)}` == {own} - ({' + '.join(terms)})")
+            lines.append(f"`disturbances {cell.name}` == {own} - ({' + '.join(terms)})")
             if cell in self.owners and model.parameters[self.owners[cell]].active:
-                holder = f"`semopy's {_name(cell)}`"  # a label needs a cell, so it gets an idle constant
+                holder = f"`semopy's {cell.name}`"  # a label needs a cell, so it gets an idle constant
                 lines += [f"{holder} ~ {own}*1", f"{holder} ~~ 0*{holder}", f"DEFINE(latent) {holder}"]
         modifiers = {cell: self._modifier(name) for cell, name in self.owners.items()}
-        modifiers |= {cell: Modifier(label=f"disturbances {_name(cell)}") for cell in leaks}
+        modifiers |= {cell: Modifier(label=f"disturbances {cell.name}") for cell in leaks}
         if hasattr(model, "mx_gamma1"):
             for name in model.vars["observed"]:
                 modifiers.setdefault(Cell("intercept", name, "1"), Modifier(value=Fraction(0)))
@@ -236,8 +265,12 @@ class _Reading:
         return lines
 
 
-def _name(cell: Cell) -> str:
-    return Row(*cell, "").name
+def require_one_regime(specification: Specification) -> None:
+    if not specification.is_single_regime:
+        raise ModelError(
+            "semopy and statsmodels take one set of coefficients, and so cannot express levels, groups, waves or "
+            "rv(). Use `fit`."
+        )
 
 
 def to_semopy(
@@ -252,6 +285,7 @@ def to_semopy(
     """A `semopy.Model` on lagged columns, holding their complete rows and the maximum likelihood estimates."""
     from ..diagnostics import fit_lagged_columns
 
+    require_one_regime(specification)
     table, values, cautions = fit_lagged_columns(specification, frame, (time, unit, day), intercepts, missing)
     names = {row: _parameter_name(row) for row in values if not row.is_fixed}
     with _BUILDING:
@@ -272,9 +306,16 @@ def to_semopy(
     model.last_result = semopy.solver.SolverResult(
         discrepancy, True, 0, model.param_vals, "Maximum found by semopy_dsem", "Newton", "MLW"
     )
+    if any(":" in name for name in table):
+        model.inspect = partial(_inspect, model)
     for caution in cautions:
         warnings.warn(caution, DsemWarning, stacklevel=3)
     return model
+
+
+def _inspect(model: Any, *arguments: Any, **keywords: Any) -> Any:
+    found = type(model).inspect(model, *arguments, **keywords)
+    return with_drawable_names(found) if "lval" in found else found
 
 
 def _import_semopy() -> Any:

@@ -2,6 +2,7 @@ import random
 import shutil
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from judging_data import TRUE, VAR2, factor_series, panel, series, with_holes
 from semopy.examples import example_article, holzinger39, political_democracy
 
 import semopy_dsem as dsem
-from semopy_dsem.estimation.sources import covarying_sources
+from semopy_dsem.estimation import covarying_sources
 from semopy_dsem.identifiability import check
 from semopy_dsem.interop.semopy_models import describe_semopy_model
 from semopy_dsem.syntax import read_model
@@ -269,3 +270,52 @@ def test_semplot_draws_models_and_results(tmp_path, std_ests):
         assert '"L2(d)" -> d' in source
         assert source.index('"L1(f)"') < source.index("shape=box") < source.index('"L2(d)"')
     pd.testing.assert_frame_equal(result.inspect(std_est=True), before)
+
+
+TERMS = "diff(log(y)) ~ L1(diff(log(y))) + x:z + `a:b` + trend() + C(g)"
+
+
+def raw_columns():
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(120, 3)), columns=["x", "z", "a:b"])
+    return frame.assign(y=np.exp(random.normal(size=120).cumsum() / 10), g=random.choice(list("uvw"), 120))
+
+
+def test_to_semopy_takes_terms():
+    model = dsem.Model(TERMS)
+    theirs = model.to_semopy(raw_columns(), missing="drop").inspect().query("op == '~'").set_index("rval").Estimate
+    ours = model.fit(raw_columns()).inspect().query("op == '~' and rval != '1'").set_index("rval").Estimate
+    assert {"x:z", "C(g)[v]"} < set(theirs.index) == set(ours.index)
+    assert theirs[ours.index].to_numpy() == pytest.approx(ours.to_numpy())
+
+
+@needs_dot
+def test_semplot_draws_each_term_as_one_node(tmp_path):
+    model = dsem.Model(TERMS)
+    for drawn in (model.fit(raw_columns()), model, model.to_semopy(raw_columns(), missing="drop")):
+        source = semopy.semplot(drawn, str(tmp_path / "model.svg")).source
+        for name in ("x:z", "a:b", "trend()", "C(g)[w]"):
+            assert f'"{name}" -> "diff(log(y))"' in source
+        assert (tmp_path / "model.svg").read_text().count('class="node"') == 7
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("level: 1\n y ~ x\nlevel: 2\n y ~~ y", {}),
+        ("y ~ c(p, q)*x", {"group": "g", "intercepts": "pooled"}),
+        ("y ~ rv()*x", {}),
+    ],
+)
+def test_levels_groups_and_random_effects_are_refused_by_name(tmp_path, text, options):
+    panel = dsem.simulate("y ~ 0.5*x", 8, units=30, between=0.5, seed=0).reset_index()
+    panel["g"] = panel.unit % 2
+    model = dsem.Model(text)
+    with pytest.raises(dsem.DsemError, match="group"):
+        model.to_semopy(panel, time="time", unit="unit")
+    with pytest.raises(dsem.ModelError, match="levels, groups or rv"):
+        model.identify(method="mason")
+    with warnings.catch_warnings(action="ignore"):
+        result = model.fit(panel, time="time", unit="unit", **options)
+    with pytest.raises(dsem.ModelError, match="on top of each other"):
+        semopy.semplot(result, str(tmp_path / "model.svg"))
