@@ -17,7 +17,18 @@ from ..system import Floats, Integers
 from .columns import MISSING_WORDS
 from .keys import column_as_index, is_blank, names_a_time, names_a_unit
 from .messages import shown
-from .times import YEARS, Grid, are_years, calendar_labels, counts_of, lay_out, looks_dated, read_times, undated
+from .times import (
+    YEARS,
+    Grid,
+    are_years,
+    calendar_labels,
+    counts_of,
+    lay_out,
+    looks_dated,
+    named_part,
+    read_times,
+    undated,
+)
 
 _INSIST = (
     "If the rows are consecutive times as they stand, say so by naming their index: "
@@ -25,6 +36,7 @@ _INSIST = (
 )
 _OPENING_ROWS = 20
 _LEAST_COUNTER_ROWS = 8
+_CALENDAR_CYCLES = (2, 4, 5, 7, 12, 24, 48, 52, 53, 60, 96, 365, 366)
 _MOSTLY = 0.7
 _SURPRISE = 20  # repeats that two unrelated columns would be expected to share
 
@@ -165,6 +177,11 @@ class RowOrder:
                     f"time={[slow.name, fast.name]!r}. {_INSIST}"
                 )
         for column in labels:
+            if not column.is_in_blocks and (ends := column.cycle_ends()) is not None and self._jumps(ends):
+                raise DataError(
+                    f"The rows look like a panel: column {shown(column.name)} starts again {len(ends):,} times, and the "
+                    f"values jump there. Add a column of units, and pass it as unit=, with time={column.name!r}. {_INSIST}"
+                )
             is_block = column.is_in_blocks and not column.is_time
             if names_a_unit(column.name) or (is_block and self._jumps(column.changes)):
                 raise DataError(
@@ -235,6 +252,12 @@ class _Labels:
         within = np.delete(steps, self.changes)
         is_rising = (within >= 0).all() and np.count_nonzero(within) >= _LEAST_COUNTER_ROWS
         return bool(is_rising and (steps[self.changes] < 0).mean() > _MOSTLY)
+
+    def cycle_ends(self) -> Integers | None:
+        """The rows after which this column counts from the start again, unless it is a cycle of the calendar."""
+        steps = np.diff(self.codes)
+        is_count = ((steps == 1) | (self.codes[1:] == 0)).all() and len(self.counts) not in _CALENDAR_CYCLES
+        return np.flatnonzero(steps < 0) if is_count and not named_part(self.name) else None
 
 
 def _has_usual_step(steps: Integers) -> bool:

@@ -261,3 +261,94 @@ def test_links_and_permissions_are_kept(tmp_path):
 def test_writing_text_needs_no_pandas():
     code = "import sys, semopy_dsem.files; sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("content", "keywords"),
+    [
+        ('"x","y"\n"1",1.5,2\n"3",NA,4\n', {}),
+        ('"x" "y"\n"a" 1.5 2\n"b" NA 4\n', {}),
+        ("x\ty\n1\t1.5\t2\n2\tNA\t4\n", {}),
+        ("  7   1.500\t2\n  8  -999    4\n", {"names": "id x y", "na_values": [-999]}),
+        ("1,5;2\n;4\n", {"names": ["x", "y"]}),
+        ("1.5, 2\n., 4\n", {"names": "x,y"}),
+        ("old,names\n1.5,2\n,4\n", {"names": ["x", "y"], "skip_lines": 1}),
+        ("Title\n\nx,y\ncm,kg\n1.5,2\nmoved house\n,4\n", {"skip_lines": [4, 6]}),
+    ],
+)
+def test_row_names_given_names_and_skipped_lines(read, content, keywords):
+    np.testing.assert_array_equal(read(content, **keywords)[["x", "y"]], [[1.5, 2], [NAN, 4]])
+
+
+@pytest.mark.parametrize(
+    ("content", "keywords", "message"),
+    [
+        ("1 2\n3 4\n", {}, "names="),
+        ("1 2 3\n4 5 6\n", {"names": "x y"}, "2 names.*file line 1 has 3"),
+        ("x,y\n1,2\n", {"names": "x y"}, "'x' in file line 1.*skip_lines="),
+        ("x,y\ncm,kg\n1,2\nabsent,4\n", {"skip_lines": 2}, "'absent' in file line 4"),
+        ("x,y\n1,5,2\n3,5,4\n", {}, "decimal commas"),
+        ("t,x,y\nCode:,5,5\n" + "".join(f"2020-0{k}-01,1,2\n" for k in range(1, 6)), {}, "'Code:' in file line 2"),
+        ("t,x,y\n1.2.20,1,2\n2.2.20,1,2\nsoon,1,2\n", {"date_format": "%d.%m.%y"}, "'soon' in file line 4"),
+        ("t,x,y\n1.2.20,1,2\n", {"date_format": "%Y/%m"}, "No column"),
+    ],
+)
+def test_refusals_with_options(read, content, keywords, message):
+    with pytest.raises(DataError, match=message):
+        read(content, **keywords)
+
+
+@pytest.mark.parametrize(("form", "step"), [("%d/%m/%Y", "1 day"), ("%m/%d/%Y", "1 month")])
+def test_date_format_settles_the_order(read, form, step):
+    frame = read("id,t,x\n1,01/01/2020,1\n1,02/01/2020,2\n", ["x"], keys=["id", "t"], date_format=form)
+    assert build_series(frame, ["x"], time="t", unit="id").step == step
+
+
+def test_missing_categories(read):
+    frame = read("g,x\nnone,1\nNA,2\nsome,3\n", ["x"], keys=["g"])
+    assert frame["g"].isna().tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize(("cell", "message"), [("#DIV/0!", "'#DIV/0!' in sheet row 3"), ("=A2*2", "without their")])
+def test_error_cells_and_formulas_without_values(tmp_path, cell, message):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in [("x", "y", "z"), (1, 2, "#N/A"), (3, cell, 4)]:
+        book.active.append(row)
+    book.save(path := tmp_path / "data.xlsx")
+    with pytest.raises(DataError, match=message):
+        read_table(path, ["x", "y"])
+    np.testing.assert_array_equal(read_table(path, ["x", "z"])[["x", "z"]], [[1, NAN], [3, 4]])
+    assert read_table(path, ["b"], names="a b c", skip_lines=[1, 3])["b"].tolist() == [2]
+
+
+@pytest.mark.parametrize("suffix", ["dta", "sav"])
+def test_labelled_codes_are_categories_unless_they_rate(tmp_path, suffix):
+    frame, path = pd.DataFrame({"g": [1, 3, 2], "y": [1, 3, 2]}), tmp_path / f"data.{suffix}"
+    labels = {"g": {1: "north", 2: "south", 3: "west"}, "y": {1: "Disagree", 2: "Neutral", 3: "Strongly agree"}}
+    if suffix == "dta":
+        frame.to_stata(path, value_labels=labels)
+    else:
+        pytest.importorskip("pyreadstat").write_sav(frame, str(path), variable_value_labels=labels)
+    with pytest.raises(DataError, match=r"C\(g\).*as_numbers="):
+        build_series(read_table(path, ["y", "g"]), ["y", "g"])
+    np.testing.assert_array_equal(build_series(read_table(path, ["g", "y"], as_numbers="g"), ["g", "y"]).values, frame)
+
+
+def test_a_code_in_single_precision(tmp_path):
+    pd.DataFrame({"y": np.float32([1, -99.9, 2])}).to_stata(path := tmp_path / "data.dta")
+    np.testing.assert_array_equal(read_table(path, ["y"], na_values=[-99.9])["y"], [1, NAN, 2])
+
+
+@pytest.mark.parametrize(
+    ("stata", "spss", "freq", "step"),
+    [("tw", "WKYR10", "7D", "1 week"), ("tm", "MOYR8", "MS", "1 month"), ("tq", "QYR8", "QS", "1 quarter")],
+)
+def test_time_variables_of_stata_and_spss(tmp_path, stata, spss, freq, step):
+    years = [pd.date_range(f"{year}-01-01", f"{year}-12-29", freq=freq) for year in range(2015, 2022)]
+    frame = pd.DataFrame({"t": years[0].append(years[1:]), "y": 1.0})
+    frame.to_stata(tmp_path / "data.dta", convert_dates={"t": stata})
+    seconds = frame.assign(t=(frame["t"] - pd.Timestamp(0)).dt.total_seconds() + 12_219_379_200)
+    pytest.importorskip("pyreadstat").write_sav(seconds, str(tmp_path / "data.sav"), variable_format={"t": spss})
+    for name in ("data.dta", "data.sav"):
+        series = build_series(read_table(tmp_path / name, ["y"], keys=["t"]), ["y"], time="t")
+        assert (series.step, series.absent_rows, series.future_index(1)[0]) == (step, 0, pd.Timestamp("2022-01-01"))

@@ -110,6 +110,16 @@ SPELT = {
         CONTINUED["hours in autumn"][0].astype(str),
         CONTINUED["hours in autumn"][0].tz_convert("UTC"),
     ),
+    "zone names": (
+        CONTINUED["hours in autumn"][0].strftime("%F %T %Z"),
+        CONTINUED["hours in autumn"][0].tz_convert("UTC"),
+    ),
+    "zone names, daily": (dates("D", "2021-03-01", tz="America/Chicago").strftime("%F %Z"), dates("D", "2021-03-01")),
+    "one zone name": (dates("h").strftime("%F %T JST"), dates("h")),
+    "pandas weeks": (dates("W-FRI").to_period("W-FRI").astype(str), dates("W-FRI").to_period("W-FRI")),
+    "months, month first": (dates("MS").strftime("%m/%d/%Y"), dates("MS")),
+    "months, day first": (dates("MS").strftime("%d/%m/%y"), dates("MS")),
+    "quarters, month first": (dates("QS").strftime("%m/%d/%Y"), dates("QS")),
     "am and pm": (dates("6h").strftime("%m/%d/%Y %I:%M %p"), dates("6h")),
     "times of day": (pd.Index(dates("15min").time), dates("15min") - dates("15min")[0]),
 } | {

@@ -46,9 +46,8 @@ def _find_header(lines: list[str], request: Request, separator: str | None) -> t
 
 def _separator_for(line: str, count: int) -> str:
     """For a file without a header: the one that gives a cell for each name, or comes nearest to it."""
-    misfits = {mark: abs(len(next(_split([line], mark))) - count) for mark in _SEPARATORS}
-    misfits[" "] = abs(len(line.split()) - count) + bool(re.search("[,;|] ", line))
-    return min(("\t", ";", "|", ",", " "), key=misfits.__getitem__)
+    widths = {mark: len(next(_split([line], mark))) for mark in ("\t", ";", "|", ",")} | {" ": len(line.split())}
+    return min(widths, key=lambda mark: (widths[mark] != count, widths[mark] == 1, abs(widths[mark] - count)))
 
 
 def _records(lines: list[str], separator: str) -> tuple[list[str], Integers, Integers]:

@@ -44,7 +44,7 @@ def combine_times(parts: Sequence[pd.Index], name_row: Callable[[int], str]) -> 
 def calendar_labels(parts: Sequence[pd.Index]) -> pd.Index | None:
     """Labels such as 1980Q1 for parts that belong to the calendar, which are read like any other times as text."""
     codes, first_rows = distinct_rows(parts)
-    columns = [pd.Index(np.asarray(part[first_rows]), name=part.name) for part in parts]
+    columns = [_as_numbers(part[first_rows]) for part in parts]
     texts = [[label_text(label) for label in column] for column in columns]
     if len(parts) == 2 and looks_dated(columns[0]) and _CLOCK.fullmatch(texts[1][0]):
         form: str | None = "{} {}"
@@ -89,6 +89,14 @@ def are_years(column: pd.Index) -> bool:
 
 def joint_name(parts: Sequence[pd.Index]) -> str:
     return listed(str(part.name) for part in parts)
+
+
+def _as_numbers(part: pd.Index) -> pd.Index:
+    """Where every label spells one."""
+    labels = pd.Index(np.asarray(part), name=part.name)
+    if labels.dtype.kind in "OU" and all(str(label).strip().isdecimal() for label in labels):
+        return labels.map(int)
+    return labels
 
 
 def _year_first(rest: Sequence[pd.Index]) -> str | None:
