@@ -49,6 +49,7 @@ def key_like_columns(frame: pd.DataFrame, modelled: Collection[int | None], keys
     numbers = (opening if len(real) == len(kinds) else opening.iloc[:, real]).to_numpy(np.float64, na_value=np.nan)
     is_whole = ~(np.abs(numbers - np.rint(numbers.clip(-1e300, 1e300))) > 0).any(axis=0)
     is_year = ((numbers >= YEARS[0]) & (numbers <= YEARS[1])).all(axis=0)
+    is_year &= is_whole | (np.abs(np.diff(numbers.clip(*YEARS), 2, axis=0)) < 0.02).all(axis=0)  # such as 1980.25
     could_be_key = {
         k: year or (whole and k not in modelled) for k, whole, year in zip(real, is_whole, is_year, strict=True)
     }
@@ -100,8 +101,6 @@ class RowOrder:
 
     def _possible_times(self, columns: list[pd.Index]) -> Iterator[tuple[pd.Index, str, tuple[str, ...]]]:
         """Each with the value of `time=` that would choose it, and any doubt that it is one."""
-        for column in columns:
-            yield column, repr(column.name), ()
         complete = [column for column in columns if not column.hasnans and not names_a_unit(column.name)]
         complete.sort(key=lambda column: not names_a_time(column.name))
         for years in filter(are_years, complete):
@@ -114,6 +113,8 @@ class RowOrder:
                     )
                     is_plain = names_a_time(part.name) or part.dtype.kind not in "iuf"
                     yield labels, repr([years.name, part.name]), () if is_plain else (doubt,)
+        for column in columns:
+            yield column, repr(column.name), ()
 
     def _compare(self, column: pd.Index, argument: str) -> tuple[str | None, bool]:
         """What this column has against the order, and whether it confirms it."""

@@ -13,7 +13,7 @@ from ...phrases import listed
 from ...system import Integers
 from ..messages import label_text, shown
 from .grid import lay_out
-from .text import MONTHS, YEARS, looks_dated
+from .text import MONTHS, YEARS, looks_dated, periods
 
 _PART_NAMES = {
     "quarter": re.compile(r"qq?|qu?a?r?te?r|[qk][uw]artaa?l|trimestre"),
@@ -43,6 +43,11 @@ def combine_times(parts: Sequence[pd.Index], name_row: Callable[[int], str]) -> 
 
 def calendar_labels(parts: Sequence[pd.Index]) -> pd.Index | None:
     """Labels such as 1980Q1 for parts that belong to the calendar, which are read like any other times as text."""
+    if len(parts) == 2 and are_years(parts[0]) and parts[1].dtype.kind in "iuf":
+        per_year = {"quarter": 4, "month": 12}.get(str(_part_of_year(parts[1].unique())), 0)
+        years, counts = (part.to_numpy(dtype=np.float64) for part in parts)
+        if np.isin(counts, range(1, per_year + 1)).all():
+            return periods(years.astype(np.int64), counts.astype(np.int64), per_year).rename(joint_name(parts))
     codes, first_rows = distinct_rows(parts)
     columns = [_as_numbers(part[first_rows]) for part in parts]
     texts = [[label_text(label) for label in column] for column in columns]
