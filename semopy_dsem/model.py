@@ -146,8 +146,8 @@ def identify(
     )
     if method == "exact":
         return Report(check_design(specification, design, timeout, seed), design)
-    if design != Design() or labels:
-        raise OptionError("method='mason' is for one endless series, without waves, groups or levels. Use 'exact'.")
+    if is_panel or groups is not None:
+        raise OptionError("method='mason' is for one endless series, without waves or groups. Use 'exact'.")
     from .mason import paper_verdicts
     from .mason_report import MasonReport
 
@@ -514,8 +514,10 @@ class Model(Drawable, Pictured):
             As in `fit`.
         """
         options = FitOptions(as_key("time", time), as_key("unit", unit), as_key("day", day), "pooled", "drop")
-        specification = self._read(frame, options)[0]
-        _checked(specification, Design(), options)
+        specification = self._specification
+        if specification.is_single_regime:  # any other is refused for its levels or groups
+            specification = self._read(frame, options)[0]
+            _checked(specification, Design(), options)
         return to_semopy(specification, frame, options.time, options.unit, options.day, intercepts, missing)
 
     def inspect(self, std_est: bool = False) -> pd.DataFrame:

@@ -83,7 +83,7 @@ def _groups(options: Namespace) -> Any:
 
 def _check(model: Model, options: Namespace) -> _Outcome:
     keywords = _given(options, ("timeout", "variances", "waves", *_DESIGN))
-    report = identify(model, options.method, groups=_groups(options), **keywords)
+    report: Any = identify(model, options.method, groups=_groups(options), **keywords)
     status = report.exact_status if options.method == "mason" else report.status
     return _Outcome(
         json.dumps(report.to_dict(), indent=2) if options.json else str(report),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar, cast
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ import pandas as pd
 from ..errors import DataError, LimitError, OptionError
 from ..options import FitOptions
 from ..system import Flags, Floats, Integers
-from .columns import Header, numeric_columns
+from .columns import Header, filled_rows, numeric_columns
 from .groups import with_groups
 from .keys import Keys, find_keys, group_codes, is_blank, key_names, names_a_time, refuse_missing
 from .messages import row_name, shown
@@ -48,7 +48,7 @@ class _Segments:
         return f"{name} of {', '.join(keys)}"
 
     def keep(self, rows: _Rows) -> _Rows:
-        return rows if self.kept is None else cast("_Rows", rows[self.kept])
+        return rows if self.kept is None else rows[self.kept]
 
 
 def build_series(
@@ -80,7 +80,7 @@ def build_series(
     elif options.interval is not None:
         if keys.by_row_number:
             raise OptionError("interval= puts time stamps on a grid. Name their column with time=.")
-        has_data = segments.keep(~np.isnan(cells).all(axis=1))
+        has_data = segments.keep(filled_rows(cells))
         times = segments.keep(keys.time)
         grid, notes = lay_out_by_interval(times, segments.codes, segments.name_row, options.interval, has_data)
     elif keys.by_row_number:
@@ -130,7 +130,7 @@ def _segments(keys: Keys, cells: Floats, index: pd.Index, *, ordered: bool) -> _
         blanks.append(("time", keys.time.name, is_blank(keys.time)))
     kept = None
     if blanks := [blank for blank in blanks if blank[2].any()]:
-        filled = ~np.isnan(cells).all(axis=1)
+        filled = filled_rows(cells)
         for role, name, blank in blanks:
             refuse_missing(role, name, np.flatnonzero(blank & filled), index)
         kept = np.flatnonzero(~np.logical_or.reduce([blank for _, _, blank in blanks]))

@@ -13,7 +13,7 @@ import pandas as pd
 
 from ..errors import DataError
 from ..phrases import listed, suggestion
-from ..system import Floats
+from ..system import Flags, Floats
 from .messages import label_text, row_name, shown
 
 MISSING_WORDS = frozenset({"", ".", "na", "n/a", "nan", "-nan", "#n/a", "#na", "<na>", "null", "none"})
@@ -79,6 +79,11 @@ def numeric_columns(frame: pd.DataFrame, header: Header, names: Sequence[str]) -
             cells = _cells(column, infinite, frame.index)
             raise DataError(f"Column {shown(name)} is infinite: {cells}. Correct these cells, or set them to NaN.")
     return values
+
+
+def filled_rows(cells: Floats) -> Flags:
+    """Which rows have any value."""
+    return np.asarray(~np.isnan(cells).all(axis=1))
 
 
 def _refuse_categories(column: pd.Series, name: str) -> None:

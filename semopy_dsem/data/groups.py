@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..errors import DataError
 from ..phrases import listed
+from .columns import filled_rows
 from .keys import factorize, group_codes, refuse_missing
 from .messages import label_text, shown
 from .series import Series
@@ -21,18 +22,19 @@ def with_groups(series: Series, key: pd.Index) -> Series:
     """
     codes, labels = group_codes(key, "group")
     is_placed = series.frame_rows >= 0
-    has_data = is_placed & ~np.isnan(series.values).all(axis=1)[series.frame_rows]
+    has_data = is_placed & filled_rows(series.values)[series.frame_rows]
     refuse_missing("group", key.name, np.flatnonzero(has_data & (codes < 0)), series.frame_index)
     known = np.flatnonzero(is_placed & (codes >= 0))
     if not len(known):
         raise DataError("The data have only empty rows.")
     by_appearance, appearing = factorize(pd.Index(codes[known]))
-    row_group = pd.Series(np.nan, index=range(len(series.values)))
-    row_group.iloc[series.frame_rows[known]] = by_appearance
-    if row_group.hasnans:
-        row_group = row_group.groupby(series.row_unit).ffill().groupby(series.row_unit).bfill().fillna(0)
+    row_group = np.full(len(series.values), np.nan)
+    row_group[series.frame_rows[known]] = by_appearance
+    if np.isnan(row_group).any():
+        filled = pd.Series(row_group).groupby(series.row_unit).ffill().groupby(series.row_unit).bfill()
+        row_group = filled.fillna(0).to_numpy()
     groups = tuple(label_text(label) for label in labels[appearing])
-    return replace(series, groups=groups, row_group=row_group.to_numpy(dtype=np.intp))
+    return replace(series, groups=groups, row_group=row_group.astype(np.intp))
 
 
 def in_groups_of(series: Series, other: Series) -> Series:

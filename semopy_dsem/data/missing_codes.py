@@ -20,12 +20,12 @@ _NINES = re.compile(r"9+\.9+|9{2,}|32767|32768|65535|214748364[78]|[\d.]+e\+[2-9
 _OTHER_CODES = re.compile(r"9+[5-8]|([6-8])\1+|[7-9]")
 _LEAST_OTHER_ROWS = 8
 _REPEATED = 3
-_ANY_NUMBER = 50  # from this size on, a repeated whole number may be a code however it is written
+_PERCENTAGES = (-50, 100)  # beyond them, a repeated whole number may be a code however it is written
 
 
 def refuse_missing_codes(cells: Floats, names: Sequence[str], name_row: Callable[[int], str]) -> None:
     lowest, highest = np.fmin.reduce(cells, axis=0), np.fmax.reduce(cells, axis=0)
-    for position in np.flatnonzero((lowest <= -7) | (highest >= 7)):
+    for position in np.flatnonzero((lowest <= -7) | (highest >= 7)).tolist():
         if not (_may_be_code(lowest[position]) or _may_be_code(highest[position])):
             continue
         column, name = cells[:, position], names[position]
@@ -52,7 +52,7 @@ def _is_written_as_code(value: float) -> bool:
 
 
 def _may_be_code(value: float) -> bool:
-    return _is_written_as_code(value) or (abs(value) >= _ANY_NUMBER and float(value).is_integer())
+    return _is_written_as_code(value) or (not _PERCENTAGES[0] <= value <= _PERCENTAGES[1] and float(value).is_integer())
 
 
 def _codes(column: Floats) -> list[float]:
@@ -84,6 +84,8 @@ def _are_far(codes: Floats, count: int, others: Floats) -> bool:
         return is_repeated and len(others) > 2 and bool(gap > 10 * spread)
     if nearest < 0 <= others[0] and (has_nines or is_repeated):
         return bool(spread > 0 or has_nines)
+    if 0 < codes[-1] < 9:  # the top of a rating scale
+        return False
     if has_nines:
         return bool(gap > (0.5 if is_repeated else 3) * spread)
     if is_repeated:

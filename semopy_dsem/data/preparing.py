@@ -11,9 +11,9 @@ import pandas as pd
 from ..errors import DataError
 from ..options import FitOptions
 from ..syntax import Specification, reread
-from ..system import Floats
+from ..system import Flags, Floats
 from .build import as_frame, build_series
-from .columns import Header
+from .columns import Header, filled_rows
 from .groups import in_groups_of
 from .keys import require_column
 from .messages import label_text, row_name
@@ -51,10 +51,9 @@ def series_for(
         series = in_groups_of(series, like)
     if series.recipe is not None and set(series.recipe.categories) != set(dict(specification.categories)):
         raise DataError("C() and season() have no dummies here, since their categories are not known. Use Model.fit.")
-    series = _with_terms(series, specification)
-    if like is not None:
-        _refuse_new_seasons(series)
-    return series
+    if like is not None and series.recipe is not None:
+        _refuse_new_seasons(series, series.recipe, filled_rows(series.values))
+    return _with_terms(series, specification)
 
 
 def needs_times(specification: Specification, options: FitOptions) -> bool:
@@ -83,7 +82,7 @@ def _raw_series(specification: Specification, frame: pd.DataFrame, options: FitO
             inputs[name] = _on_grid(series, positions)
         elif term.function == "season" and trend is not None and name not in categories:
             numbers = seasons(term, trend, series, series.row_segment, series.row_place)
-            categories[name] = tuple(map(label_text, np.unique(numbers[~np.isnan(series.values).all(axis=1)])))
+            categories[name] = tuple(map(label_text, np.unique(numbers[filled_rows(series.values)])))
     return replace(series, recipe=Recipe(specification.terms, categories, trend, inputs))
 
 
@@ -102,12 +101,11 @@ def _with_terms(series: Series, specification: Specification) -> Series:
     return replace(series, columns=names, values=values, recipe=recipe)
 
 
-def _refuse_new_seasons(series: Series) -> None:
-    for term in () if series.recipe is None else series.recipe.terms:
-        if term.function == "season" and term.name in series.columns and series.recipe is not None:
-            has_data = ~np.isnan(np.array(list(series.recipe.inputs.values()))).all(axis=0)
-            if (unknown := has_data & np.isnan(series.values[:, series.columns.index(term.name)])).any():
-                raise DataError(
-                    f"The fit has no effect for the season of {series.name_row(int(unknown.argmax()))}, since its "
-                    "data have no row in that season. Drop such rows, or fit on data that cover every season."
-                )
+def _refuse_new_seasons(series: Series, recipe: Recipe, has_data: Flags) -> None:
+    dummies = [term.name for term in recipe.terms if term.function == "season"]
+    table = recipe.compute(dummies, {}, series, series.row_segment, series.row_place, series.name_row)
+    if (unknown := has_data & np.isnan(table).any(axis=1)).any():
+        raise DataError(
+            f"The fit has no effect for the season of {series.name_row(int(unknown.argmax()))}, since its data have "
+            "no row in that season. Drop such rows, or fit on data that cover every season."
+        )

@@ -194,7 +194,7 @@ class RowOrder:
     def _jumps(self, changes: Integers) -> bool:
         """Whether some variable changes far more between blocks than within them."""
         squares = pd.DataFrame(np.diff(self._cells[self._order], axis=0) ** 2)
-        between, within = squares.iloc[changes].median(), squares.drop(index=changes).median()
+        between, within = squares.iloc[changes].median(), squares.drop(index=pd.Index(changes)).median()
         least_ratio = np.exp(8 / np.sqrt(len(changes)))  # about 3.5 standard errors of the log of a median square
         return len(changes) > 2 and bool(((between > least_ratio * within) & (within > 0)).any())
 
@@ -243,7 +243,7 @@ class _Labels:
         is_dense = rows >= 0.4 * len(self.counts) * len(other.counts)
         if not is_orderly and not (is_dense and expected_repeats > _SURPRISE):
             return False
-        return pd.Index(self.codes * len(other.counts) + other.codes).is_unique
+        return len(pd.unique(self.codes * len(other.counts) + other.codes)) == rows
 
     def restarts(self, other: _Labels) -> bool:
         """Whether the other column rises within each of these blocks, and falls between them."""

@@ -91,7 +91,7 @@ def _seasons(times: pd.Index, step: pd.Timedelta | float) -> pd.Index | Floats |
     if days < 6:
         return stamps.day_of_week + 1
     if days < 12:
-        return np.minimum((stamps.day_of_year.to_numpy() - 1) // 7 + 1, 52)
+        return pd.Index(np.minimum((stamps.day_of_year.to_numpy() - 1) // 7 + 1, 52), dtype=int)
     if days < 85:
         return stamps.month
     return stamps.quarter if days < 300 else None
@@ -102,5 +102,5 @@ def _day_numbers(days: pd.Index) -> Floats:
     if days.dtype.kind in "iuf" or looks_dated(days):
         days = read_times(days, str).typed
     if isinstance(days, pd.DatetimeIndex):
-        return np.rint((days - days.min()) / _DAY).to_numpy()
+        return np.asarray((days - days.min()) / _DAY, dtype=np.float64).round()
     return np.asarray(days if days.dtype.kind in "iuf" else days.factorize(sort=True)[0], dtype=np.float64)

@@ -20,8 +20,7 @@ _RATING = re.compile(
 
 
 def read_stata(file: Path) -> pd.DataFrame:
-    with pd.read_stata(file, convert_categoricals=False, iterator=True) as reader:
-        frame = reader.read()
+    frame = pd.read_stata(file, convert_categoricals=False)
     # Which labels belong to which column shows only once they are applied.
     try:
         labelled = pd.read_stata(file, convert_dates=False)

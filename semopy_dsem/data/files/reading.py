@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -148,7 +148,7 @@ def read_table(
 def _line_numbers(given: object) -> Collection[int]:
     if isinstance(given, range) and (not given or min(given[0], given[-1]) > 0):
         return given
-    numbers = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    numbers: list[Any] = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     for number in numbers:
         require_whole_number("skip_lines", number, 1)
     return frozenset(numbers)
@@ -162,7 +162,7 @@ def _read_typed(file: Path, request: Request, as_numbers: Sequence[str]) -> tupl
     with _explained(file, requirement):
         frame = reader(file)
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    labels = [*frame.columns, *levels]
+    labels: list[Any] = [*frame.columns, *levels]
     positions = column_positions(labels, request, "The file")[0].values()
     scales = column_positions(labels, request._replace(columns=as_numbers, keys=()), "The file")[0].values()
     for name in (labels[k] for k in scales if labels[k] not in levels):

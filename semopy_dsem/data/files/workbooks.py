@@ -23,7 +23,7 @@ def load_sheets(file: Path, sheet: str | int | None) -> dict[str, pd.DataFrame]:
     with warnings.catch_warnings(action="ignore", category=UserWarning), pd.ExcelFile(file) as book:  # about styles
         names = _chosen(list(map(str, book.sheet_names)), sheet)
         sheets = {name: pd.read_excel(book, name, header=None, dtype=object, na_filter=False) for name in names}
-        if book.engine != "openpyxl":
+        if not type(book.book).__module__.startswith("openpyxl"):
             return {name: cells.fillna("#ERROR") for name, cells in sheets.items()}
         from openpyxl import load_workbook
 

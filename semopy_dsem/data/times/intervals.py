@@ -58,7 +58,7 @@ def lay_out_by_interval(
     rows[order] = places
     timeline = Timeline(clock, step, ticks[starts] + first * step, ticks[starts] + last * step)
     moves = np.abs(steps - wanted)[has_data]
-    return Grid(bounds, rows, timeline), _report(moves, np.count_nonzero(steps != nearest), clock, step)
+    return Grid(bounds, rows, timeline), _report(moves, int((steps != nearest).sum()), clock, step)
 
 
 def _ticks(raw: pd.Index, name_row: Callable[[int], str], interval: object) -> tuple[Ticks, Clock, int]:
@@ -91,7 +91,7 @@ def _microseconds(interval: object) -> int:
     has_unit = isinstance(interval, str) and any(map(str.isalpha, interval))
     if has_unit or isinstance(interval, datetime.timedelta | np.timedelta64 | pd.offsets.Tick):
         try:
-            length = round(pd.Timedelta(interval).total_seconds() * per_second("us"))  # type: ignore[arg-type]
+            length = round(pd.Timedelta(interval).total_seconds() * per_second("us"))  # type: ignore[call-overload]
         except (ValueError, OverflowError):
             length = 0
     if not 0 < length < 2**62:

@@ -64,8 +64,8 @@ def calendar_labels(parts: Sequence[pd.Index]) -> pd.Index | None:
     if form is None:
         return None
     if form == "day of the year":
-        years, days = (pd.Index(text).astype(int) for text in texts)
-        return pd.to_datetime(years * 1000 + days, format="%Y%j", errors="coerce").take(codes).rename(joint_name(parts))
+        year, day = (pd.Index(text).astype(int) for text in texts)
+        return pd.to_datetime(year * 1000 + day, format="%Y%j", errors="coerce").take(codes).rename(joint_name(parts))
     return pd.Index([form.format(*cells) for cells in zip(*texts, strict=True)], name=joint_name(parts)).take(codes)
 
 
@@ -98,7 +98,7 @@ def joint_name(parts: Sequence[pd.Index]) -> str:
 
 def _as_numbers(part: pd.Index) -> pd.Index:
     """Where every label spells one."""
-    labels = pd.Index(np.asarray(part), name=part.name)
+    labels: pd.Index = pd.Index(np.asarray(part), name=part.name)
     if labels.dtype.kind in "OU" and all(str(label).strip().isdecimal() for label in labels):
         return labels.map(int)
     return labels
@@ -131,4 +131,4 @@ def _part_of_year(column: pd.Index) -> str | None:
 def _places(part: pd.Index, name_row: Callable[[int], str]) -> Integers:
     """Each entry's step on the grid of this part alone."""
     codes, distinct = part.factorize()
-    return np.asarray(lay_out(distinct, None, lambda k: name_row(int(np.argmax(codes == k)))).rows[codes])
+    return np.asarray(lay_out(pd.Index(distinct), None, lambda k: name_row(int(np.argmax(codes == k)))).rows[codes])
