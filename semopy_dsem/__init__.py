@@ -19,6 +19,7 @@ from .report import Report
 if TYPE_CHECKING:
     from . import mason
     from .data import read_table
+    from .planning import plot_power, power, sample_size
     from .result import Result, compare, select_lags, side_by_side
 
 __all__ = [
@@ -36,7 +37,10 @@ __all__ = [
     "compare",
     "identify",
     "mason",
+    "plot_power",
+    "power",
     "read_table",
+    "sample_size",
     "select_lags",
     "side_by_side",
     "simulate",
@@ -47,6 +51,9 @@ _LAZY = {
     "Result": ".result",
     "compare": ".result",
     "select_lags": ".result",
+    "plot_power": ".planning",
+    "power": ".planning",
+    "sample_size": ".planning",
     "side_by_side": ".result",
     "read_table": ".data",
 }
@@ -58,3 +65,7 @@ def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_LAZY[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

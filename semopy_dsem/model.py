@@ -23,6 +23,7 @@ from .options import (
     as_key,
     group_labels,
     require_choice,
+    require_flag,
     require_whole_number,
 )
 from .pictured import Pictured
@@ -440,6 +441,7 @@ class Model(Drawable, Pictured):
         allow_unidentified: bool = False,
         interval: str | float | timedelta | None = None,
         allow_extremes: bool = False,
+        std_est: bool = False,
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> pd.DataFrame:
@@ -449,6 +451,8 @@ class Model(Drawable, Pictured):
         ----------
         frame, unit, time, day, intercepts, missing, initial, se, allow_unidentified, interval, allow_extremes
             As in `fit`.
+        std_est : bool
+            Whether to add each unit's standardised estimates.
         n_jobs : int, optional
             The number of joblib's workers; -1 for one on each core.
         progress : bool, optional
@@ -465,7 +469,8 @@ class Model(Drawable, Pictured):
         UnidentifiedError, DataError, OptionError
             If the model is not identified, the frame cannot be used, or it has no units.
         """
-        from .estimation import fit_units
+        from .dynamics import standardised_estimates
+        from .estimation import fit_each_unit
 
         options = FitOptions(
             as_key("time", time),
@@ -478,9 +483,12 @@ class Model(Drawable, Pictured):
             allow_unidentified,
             interval=interval,
             allow_extremes=allow_extremes,
+            progress=progress,
         )
-        verdicts = _checked(self._read(frame, options)[0], Design(), options)
-        return fit_units(verdicts, frame, options, n_jobs, progress)
+        require_flag("std_est", std_est)
+        specification, series = self._read(frame, options)
+        verdicts = _checked(specification, Design(), options)
+        return fit_each_unit(verdicts, series, options, n_jobs, standardised_estimates if std_est else None)
 
     def to_semopy(
         self,

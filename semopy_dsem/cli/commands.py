@@ -156,7 +156,7 @@ def _read_future(specification: Specification, options: Namespace) -> pd.DataFra
 
 def _power(model: Model, options: Namespace) -> _Outcome:
     from ..data import table_text
-    from ..planning import plot_power, power
+    from ..planning import plot_power, power, sample_size
 
     formats = {path: _suffix(path, TABLE_SUFFIXES) for path in options.output or ()}
     plot_format = options.plot and _suffix(options.plot, (".png", ".svg", ".pdf"))
@@ -171,8 +171,6 @@ def _power(model: Model, options: Namespace) -> _Outcome:
     sizes = {name: given if len(given) > 1 else given[0] for name, given in _given(options, ("steps", "units")).items()}
     found = ""
     if options.solve:
-        from ..planning import sample_size
-
         size = sample_size(model, options.solve, **_given(options, ("power",)), **sizes, **study)
         solved = "units" if "steps" in sizes else "steps"
         sizes[solved], found = size, f"{options.solve} needs {size} {solved}.\n\n"

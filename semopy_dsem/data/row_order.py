@@ -180,8 +180,9 @@ class RowOrder:
         for column in labels:
             if not column.is_in_blocks and (ends := column.cycle_ends()) is not None and self._jumps(ends):
                 raise DataError(
-                    f"The rows look like a panel: column {shown(column.name)} starts again {len(ends):,} times, and the "
-                    f"values jump there. Add a column of units, and pass it as unit=, with time={column.name!r}. {_INSIST}"
+                    f"The rows look like a panel: column {shown(column.name)} starts again {len(ends):,} times, and "
+                    "the values jump there. Add a column of units, and pass it as unit=, with "
+                    f"time={column.name!r}. {_INSIST}"
                 )
             is_block = column.is_in_blocks and not column.is_time
             if names_a_unit(column.name) or (is_block and self._jumps(column.changes)):

@@ -153,7 +153,8 @@ def _refuse_repeats(gaps: Integers, rows: _Sorted, *, grouped: bool) -> None:
         return f"time {plain(rows.raw[sources[0]])}: {names}"
 
     hint = (
-        "If times restart each day, name that column with day=."
+        "If times restart each day, name that column with day=. If the units are numbered anew in each group, list "
+        "both columns: unit=['group', 'id']."
         if grouped
         else "If the rows belong to several people or places, name that column with unit=. If several columns "
         "together give the time, list them: time=['year', 'month']."
