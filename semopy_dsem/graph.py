@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -127,6 +127,9 @@ def _level_graph(
     latent, sources = set(roles.latent), set(roles.sources)
     for name in roles.variables:
         graph.add_node(name, latent=name in latent, source=name in sources)
+    for row in specification.rows if level == 2 else ():
+        if row.random:
+            graph.nodes[row.random]["random"] = True
     for term in specification.terms:
         if term.name in graph:
             graph.nodes[term.name]["term"] = term.text
@@ -152,7 +155,8 @@ def _level_graph(
 
 def _attributes(row: Row, modifier: Modifier) -> dict[str, Any]:
     attributes = {"label": row.label, "value": float(row.value) if isinstance(row.value, Fraction) else None}
-    optional = {"negated": modifier.is_negated or None, "start": modifier.start, "random": row.random}
+    random = True if modifier.random == "" else modifier.random
+    optional = {"negated": modifier.is_negated or None, "start": modifier.start, "random": random}
     return attributes | {name: value for name, value in optional.items() if value is not None}
 
 
@@ -189,8 +193,7 @@ def write_graph(graph: nx.DiGraph[Any]) -> str:
         for level, one in enumerate(levels, 1):
             if between is not None:
                 lines.append(f"level: {level}")
-            effects = _named_effects(graph) if level == 2 else set()
-            equations = list(_equations(one, group, effects))
+            equations = list(_equations(one, group))
             for node, term in one.nodes(data="term"):
                 if term:
                     equations = [line.replace(f"`{node}`", str(term)) for line in equations]
@@ -206,17 +209,9 @@ def _is_declaration(line: str) -> bool:
     return any(isinstance(one, Command) and one.action == "ENDO" for one in read_statements(line))
 
 
-def _named_effects(graph: nx.DiGraph[Any]) -> set[object]:
-    covariances = graph.graph.get("covariances", {})
-    cells = [
-        *(data for _, _, data in graph.edges(data=True)),
-        *(covariances.values() if isinstance(covariances, Mapping) else ()),
-    ]
-    return {data.get("random") for data in cells}
-
-
-def _equations(graph: nx.DiGraph[Any], group: object, effects: Collection[object]) -> Iterator[str]:
+def _equations(graph: nx.DiGraph[Any], group: object) -> Iterator[str]:
     """The lines of one level in one group."""
+    effects = {node for node, is_effect in graph.nodes(data="random") if is_effect}  # which `rv` declares
 
     def modifier(data: Mapping[str, Any], where: str) -> Modifier | None:
         own = data["groups"].get(group) if group is not None and "groups" in data else data

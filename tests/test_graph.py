@@ -63,7 +63,7 @@ def test_bad_graphs_are_refused(graph):
         "f =~ NA*a + l*b + -l*`c d`; f ~~ 1*f; a ~ 0*1; b ~ start(2)*L1(b) + k*x; 0 < l < k; t := l*k; START(1) k",
         "y ~ a*x + b*z; 3*a == 1; a + b == c; y ~~ c*y; FORCE(endo) z; u ~~ y",
         "diff(log(`real gdp`)) ~ L1(diff(log(`real gdp`))) + trend() + C(g) + x:L1(z) + `log(raw)`",
-        "a + b ~ rv()*L1(a + b); a ~~ rv('v')*a + b",
+        "a + b ~ rv()*L1(a + b); a ~~ rv('v')*a + b; a ~ rv()*C(g)",
         "level: 1; y + z ~ rv(s)*x + rv()*L1(w); level: 2; y + z + s ~ k*t; `slope(y ~ L1(w))` ~~ y; d := 2*k",
         "level: 1; f =~ a + l*b + 2*c; FORCE(endo) x; f ~ x; level: 2; f =~ a + l*b + c; f ~ x",
         "f =~ a + c(k, l)*b + c(0.5, NA)*c; f ~ c(0, NA)*1; k == 2*l",
