@@ -30,7 +30,8 @@ def page():
 def test_a_fit_has_every_part_and_fetches_nothing(page):
     headings = set(re.findall(r"<h2>(.*?)</h2>", page))
     assert headings >= {"Path diagram", "Identifiability", "Estimates", "Fit statistics", "Latent trajectories"}
-    assert "Not shown" not in page
+    assert re.findall(r"<h2>(.*?)</h2>", page)[:2] == ["Verdict", "Estimates"]
+    assert "Not shown" not in page and not re.search(r"\bnan\b", re.sub(r'src="[^"]*"', "", page))
     assert "<script" not in page
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
 

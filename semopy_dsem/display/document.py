@@ -115,7 +115,7 @@ class Summary(str):
         OptionError
             If the file cannot be written.
         """
-        return _saved("\n\n\\medskip\n".join(map(_latex, self.parts)) + "\n", path)
+        return _saved("\n\n\\bigskip\n".join(map(_latex, self.parts)) + "\n", path)
 
 
 def _saved(text: str, path: str | PathLike[str] | None) -> str:
@@ -162,7 +162,7 @@ def _markdown(part: Part) -> str:
 
 def _latex(part: Part) -> str:
     if isinstance(part, Table):
-        table = latex_table(part.header, part.rows, part.right, wrapped=() if part.header else (1,))
-        return f"\\noindent\\textbf{{{escape_latex(part.title)}}}\\nopagebreak\n\n{table}"
+        table = latex_table(part.header, part.rows, part.right)
+        return f"\\noindent\\textbf{{{escape_latex(part.title)}}}\\par\\nopagebreak\\smallskip\n{table}"
     text = _prose(part.text, escape_latex, lambda code: f"\\texttt{{{escape_latex(code)}}}")
     return f"\\noindent\\textbf{{{part.lead}:}} {text}" if part.lead else f"\\noindent {text}"

@@ -48,5 +48,5 @@ def as_html(title: str, rows: Sequence[Comparison]) -> str:
 
 
 def as_latex(title: str, rows: Sequence[Comparison]) -> str:
-    table = latex_table(_HEADER, _cells(rows), wrapped=(4,))
+    table = latex_table(_HEADER, _cells(rows))
     return "\n\n".join([escape_latex(title), table, escape_latex(_conclusion(rows))])

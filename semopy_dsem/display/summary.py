@@ -54,7 +54,8 @@ def summarise(fit: Fit, level: float = 0.95, std_est: bool = False) -> Summary:
 
 
 def remarks(fit: Fit) -> list[Paragraph]:
-    return [Paragraph("Warning", warning) for warning in fit.warnings]
+    warnings = [Paragraph("Warning", warning) for warning in fit.warnings]
+    return warnings + [Paragraph("Note", note) for note in diagnostics.fit_notes(fit)]
 
 
 def fact_table(fit: Fit) -> Table:
@@ -174,8 +175,11 @@ def _estimates(fit: Fit, std_est: bool, name_levels: bool) -> list[_Estimate]:
     notes = dict.fromkeys(fit.unidentified, "not identified")
     notes |= dict.fromkeys(fit.normalised, "absorbed by the diffuse level, and taken as 0")
     order_of = _row_order(fit)
+    above = {row.left for row in rows if row.level == 2 and row.kind == "intercept"}
     estimates = []
     for row, (value, error, p, scaled) in zip(rows, numbers, strict=False):
+        if row.kind == "intercept" and row.is_zero and not row.is_written and not row.wave and row.left in above:
+            continue  # the variable has its intercept at level 2
         kind = _kind(row)
         heading = f"{kind} {_LEVELS[row.level]}" if name_levels else kind
         heading += "" if row.group is None else f", group {row.group}"
@@ -299,7 +303,7 @@ def _figures(fit: Fit) -> dict[str, str]:
         "Free parameters": f"{fit.free_parameters:,}",
         "Log-likelihood": fixed(fit.loglik, 1),
         "AIC": fixed(diagnostics.aic(fit.loglik, fit.free_parameters), 1),
-        "BIC": fixed(diagnostics.bic(fit.loglik, fit.free_parameters, fit.nobs), 1),
+        "BIC": fixed(diagnostics.bic(fit.loglik, fit.free_parameters, diagnostics.sample_size(fit)), 1),
     }
 
 

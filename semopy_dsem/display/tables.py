@@ -6,6 +6,7 @@ rows below it. An empty header is left out.
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Collection, Iterable, Sequence
 from html import escape
@@ -14,7 +15,8 @@ from ..phrases import escape_latex
 
 Rows = Iterable[Sequence[str]]
 
-_LATEX_ROWS_ON_A_PAGE = 42  # a tabular cannot break across pages
+# What a page of the article class holds. A tabular cannot break across pages.
+_LATEX_LINES, _LATEX_CHARACTERS, _SMALL_LATEX_CHARACTERS = 42, 70, 84
 
 
 def _lines(header: Sequence[str], rows: Rows) -> tuple[list[Sequence[str]], int]:
@@ -23,10 +25,14 @@ def _lines(header: Sequence[str], rows: Rows) -> tuple[list[Sequence[str]], int]
     return lines, max(map(len, lines), default=0)
 
 
+def _widths(lines: Rows, columns: int) -> list[int]:
+    return [max(map(len, cells)) for cells in zip(*(line for line in lines if len(line) == columns), strict=True)]
+
+
 def text_table(header: Sequence[str], rows: Rows, right: Collection[int] = ()) -> str:
     lines, columns = _lines(header, rows)
     indent = "  " if any(len(line) < columns for line in lines) else ""
-    widths = [max(map(len, cells)) for cells in zip(*(line for line in lines if len(line) == columns), strict=True)]
+    widths = _widths(lines, columns)
 
     def aligned(line: Sequence[str]) -> str:
         if len(line) < columns:
@@ -74,7 +80,7 @@ def markdown_table(header: Sequence[str], rows: Rows, right: Collection[int] = (
         list(map(cell, line)) if len(line) == columns else [f"**{markdown_text(line[0])}**", *[""] * (columns - 1)]
         for line in (lines if header else [[""] * columns, *lines])
     ]
-    widths = [max(3, *map(len, cells)) for cells in zip(*table, strict=True)]
+    widths = [max(3, width) for width in _widths(table, columns)]
     table.insert(1, ["-" * (width - 1) + (":" if i in right else "-") for i, width in enumerate(widths)])
     padded = (
         [text.rjust(widths[i]) if i in right else text.ljust(widths[i]) for i, text in enumerate(line)]
@@ -83,11 +89,19 @@ def markdown_table(header: Sequence[str], rows: Rows, right: Collection[int] = (
     return "\n".join(f"| {' | '.join(cells)} |" for cells in padded)
 
 
-def latex_table(header: Sequence[str], rows: Rows, right: Collection[int] = (), wrapped: Collection[int] = ()) -> str:
-    """One `tabular` for each page that it needs, in LaTeX without packages. The columns `wrapped` break their lines."""
+def latex_table(header: Sequence[str], rows: Rows, right: Collection[int] = ()) -> str:
+    """One `tabular` for each page that it needs, in LaTeX without packages.
+
+    A wide table is set smaller, and if that is not enough, its widest column breaks its lines.
+    """
     lines, columns = _lines(header, rows)
-    paragraph = rf"p{{{0.55 if columns == 2 else 0.35}\linewidth}}"
-    kinds = "".join(paragraph if i in wrapped else "r" if i in right else "l" for i in range(columns))
+    widths = _widths(lines, columns)
+    kinds = ["r" if i in right else "l" for i in range(columns)]
+    is_small = sum(widths) + 2.4 * columns > _LATEX_CHARACTERS
+    room = max(_SMALL_LATEX_CHARACTERS - 1.4 * columns - sum(widths) + max(widths), 0.25 * _SMALL_LATEX_CHARACTERS)
+    if max(widths) > room:
+        kinds[widths.index(max(widths))] = rf"p{{{room / _SMALL_LATEX_CHARACTERS:.2f}\linewidth}}"
+    on_a_page = max(_LATEX_LINES // math.ceil(max(widths) / room or 1), 10)
 
     def row(cells: Sequence[str]) -> str:
         if len(cells) < columns:
@@ -96,8 +110,9 @@ def latex_table(header: Sequence[str], rows: Rows, right: Collection[int] = (), 
         # Braces keep a first [ or * from being read as an argument of the line break before it.
         return ("{}" if texts[0].startswith(("[", "*")) else "") + " & ".join(texts) + r" \\"
 
-    top = [rf"\noindent\begin{{tabular}}{{{kinds}}}", r"\hline"]
+    top = [rf"\noindent\begin{{tabular}}{{{''.join(kinds)}}}", r"\hline"]
     if header:
         top += [row(lines.pop(0)), r"\hline"]
-    pages = (lines[start : start + _LATEX_ROWS_ON_A_PAGE] for start in range(0, len(lines), _LATEX_ROWS_ON_A_PAGE))
-    return "\n\n".join("\n".join([*top, *map(row, page), r"\hline", r"\end{tabular}"]) for page in pages)
+    pages = (lines[start : start + on_a_page] for start in range(0, len(lines), on_a_page))
+    tables = "\n\n".join("\n".join([*top, *map(row, page), r"\hline", r"\end{tabular}"]) for page in pages)
+    return f"{{\\footnotesize\\setlength{{\\tabcolsep}}{{3pt}}\n{tables}\\par}}" if is_small else tables

@@ -114,6 +114,8 @@ def parse(text: str) -> list[Node]:
             f"The model text has {len(text):,} characters; the limit is {limits.TEXT_CHARACTERS:,}. "
             "Check that this is the model and not the data, or shorten it with ranges such as L1:4(x + z)."
         )
+    if not text.isascii() and (broken := re.search(r"[\ud800-\udfff]", text)):
+        raise Origin(text, *broken.span()).error("this is not a character. Save the model as UTF-8 text.")
     plain = text if text.isascii() else _QUOTED_OR_LOOK_ALIKE.sub(lambda one: _LOOK_ALIKES.get(one[0], one[0]), text)
     try:
         trees: Any = _parser().parse(plain)
