@@ -1,6 +1,7 @@
 """The HTML page and the command line's fit, end to end."""
 
 import atexit
+import pickle
 import shutil
 import tempfile
 from functools import partial
@@ -21,6 +22,17 @@ def page(variables, rows, seed):
     return Contest(dsem.Model(text).fit(frame).to_html)
 
 
+def diary_page(seed):
+    names = [f"y{i}" for i in range(6)]
+    within = [f"{name} ~ 0.3*L1({name}) + 0.1*L1({names[i - 1]})" for i, name in enumerate(names)]
+    truth = "\n".join(["level: 1", *within, "level: 2", *(f"{name} ~~ 1*{name}" for name in names)])
+    frame = dsem.simulate(truth, 6, units=125, days=40, missing_rate=0.28, seed=seed).reset_index()
+    everything = " + ".join(names)
+    model = dsem.Model(f"{everything} ~ L1({everything}); {everything} ~~ {everything}")
+    result = model.fit(frame, unit="unit", day="day", time="time")
+    return Contest(lambda: pickle.loads(pickle.dumps(result)).to_html())  # a copy has nothing cached
+
+
 def program(variables, rows, with_page, seed):
     text, frame = model_and_data(variables, rows, seed)
     folder = Path(tempfile.mkdtemp())
@@ -31,6 +43,7 @@ def program(variables, rows, with_page, seed):
 
 
 def jobs():
+    yield Job("HTML page of a diary fit", "6 variables, 125 people, 40 days, 6 prompts", diary_page)
     for variables, rows in ((2, 100), (5, 2_000), (20, 20_000)):
         size = f"{variables} variables, {rows:,} rows"
         yield Job("HTML page of a fit", size, partial(page, variables, rows))

@@ -107,6 +107,8 @@ def latex_table(header: Sequence[str], rows: Rows, right: Collection[int] = ()) 
         if len(cells) < columns:
             return rf"\multicolumn{{{columns}}}{{l}}{{\textit{{{escape_latex(cells[0])}}}}} \\"
         texts = [escape_latex(re.sub(r"(?<![\w-])-(?=[0-9])", "\u2212", " ".join(cell.split()))) for cell in cells]
+        if kinds[0].startswith("p") and columns > 1:
+            texts[0] = rf"\raggedright {texts[0]}"
         # Braces keep a first [ or * from being read as an argument of the line break before it.
         return ("{}" if texts[0].startswith(("[", "*")) else "") + " & ".join(texts) + r" \\"
 
