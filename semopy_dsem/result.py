@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +15,7 @@ from .data import series_for
 from .diagnostics import ChiSquareTest, FitStatistics, LagOrders
 from .display import summary
 from .display.document import Summary
-from .display.page import frame_table, page, picture, preformatted
+from .display.fit_page import fit_page
 from .dynamics import (
     Decomposition,
     Estimated,
@@ -96,7 +95,7 @@ class Result:
     @property
     def bic(self) -> float:
         """The Bayesian information criterion. Lower is better."""
-        return diagnostics.bic(self.loglik, self._fit.free_parameters, self.nobs)
+        return diagnostics.bic(self.loglik, self._fit.free_parameters, diagnostics.sample_size(self._fit))
 
     @property
     def nobs(self) -> int:
@@ -882,13 +881,24 @@ class Result:
         """
         return diagnostics.normality_test(self._fit)
 
+    def test_slopes(self) -> ChiSquareTest:
+        """A test that the paths are the same in all units.
+
+        Returns
+        -------
+        ChiSquareTest
+            Of all paths together, and of each. Where they differ, its note has the `rv` text to use.
+        """
+        return diagnostics.slope_test(self._fit)
+
     def wald_test(self, *restrictions: str | Sequence[str]) -> ChiSquareTest:
         """A joint Wald test of restrictions on the parameters.
 
         Parameters
         ----------
         *restrictions : str or list of str
-            Equations such as "a == b" or "y ~ L1(x) == 0". With none, that every free path is zero.
+            Equations such as "a == b" or "y ~ L1(x) == 0". With none, that every free path is zero. A row may
+            have a suffix, as in "y ~ x [group a] == y ~ x [group b]".
 
         Returns
         -------
@@ -902,13 +912,22 @@ class Result:
         """
         return diagnostics.wald_test(self._fit, restrictions)
 
-    def granger_test(self, cause: str | Iterable[str], effect: str | Iterable[str]) -> ChiSquareTest:
+    def granger_test(
+        self,
+        cause: str | Iterable[str],
+        effect: str | Iterable[str],
+        *,
+        group: str | None = None,
+        wave: int | None = None,
+    ) -> ChiSquareTest:
         """Whether the past of `cause` helps to predict `effect`, given the past of the model's other variables.
 
         Parameters
         ----------
         cause, effect : str or list of str
             Variables of the model.
+        group, wave : optional
+            By default the test is of all groups and waves together.
 
         Returns
         -------
@@ -920,17 +939,22 @@ class Result:
         OptionError
             If a name is not among the variables.
         """
-        return diagnostics.granger_test(self._fit, cause, effect)
+        return diagnostics.granger_test(self._fit, cause, effect, group=group, wave=wave)
 
-    def granger_table(self) -> pd.DataFrame:
+    def granger_table(self, *, group: str | None = None, wave: int | None = None) -> pd.DataFrame:
         """The Granger test of every pair of variables that the model links over time.
+
+        Parameters
+        ----------
+        group, wave : optional
+            By default the test is of all groups and waves together.
 
         Returns
         -------
         DataFrame
             With a row for each cause and effect.
         """
-        return diagnostics.granger_table(self._fit)
+        return diagnostics.granger_table(self._fit, group=group, wave=wave)
 
     def modification_indices(self, top: int | None = 20, max_lag: int | None = None) -> pd.DataFrame:
         """The additions that would gain most and keep the model identified.
@@ -1199,46 +1223,15 @@ class Result:
         str
             The page.
         """
-        html = page("Fitted model", self._page_sections())
+        html = fit_page(self, self._fit)
         if path is not None:
             write_atomically(path, html)
         return html
-
-    def _page_sections(self) -> dict[str, Callable[[], str]]:
-        specification = self.specification
-        sections: dict[str, Callable[[], str]] = {
-            "Model": lambda: preformatted(specification.text.strip()),
-            "Path diagram": partial(_plotted, self.plot_diagram, "Path diagram"),
-            "Identifiability": self.report._repr_html_,
-            "Estimates": self._repr_html_,
-        }
-        if self._fit.equivalents:
-            sections["Equivalent solutions"] = lambda: "".join(map(frame_table, self.equivalent_solutions()))
-        sections["Fit statistics"] = lambda: preformatted(self.fit_statistics())
-        sections["Explained variance"] = lambda: frame_table(
-            self.r_squared().rename_axis("variable").reset_index(name="R-squared")
-        )
-        tests = (self.test_whiteness, self.test_normality) if specification.max_lag else (self.test_normality,)
-        sections["Residual tests"] = lambda: "".join(preformatted(test()) for test in tests)
-        if not specification.max_lag:
-            return sections
-        sections["Roots"] = lambda: frame_table(self.roots().head(12))
-        plots: dict[str, Callable[[], Any]] = {
-            "Residual autocorrelations": self.plot_residual_autocorrelations,
-            "Impulse responses": self.plot_responses,
-        }
-        plots |= {"Latent trajectories": self.plot_latent} if specification.latent else {}
-        plots |= {} if specification.sources else {"Forecast": self.plot_forecast}
-        return sections | {title: partial(_plotted, plot, title) for title, plot in plots.items()}
 
     # What `semopy.semplot` reads, besides `inspect`
 
     vars = Drawable.vars
     last_result = Drawable.last_result
-
-
-def _plotted(plot: Callable[[], Any], title: str) -> str:
-    return picture(plot(), title)
 
 
 def compare(*results: Result | Mapping[str, Result] | Sequence[Result], refit: bool = True) -> pd.DataFrame:

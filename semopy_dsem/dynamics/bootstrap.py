@@ -22,17 +22,18 @@ from .warning import warn
 from .wiring import places
 
 _ENOUGH_UNITS = 20
-_LEAST_TASKS = 32  # the batches decide the draws, so they cannot follow the number of workers
+_SLOW_BATCH, _FAST_BATCH = 4, 250
 _TASK_CELLS = 1_000_000
 _TOLERATED_FAILURES = 0.02
 
 
 def bootstrap(fit: Fit, draws: int, seed: int | None, n_jobs: int | None, progress: bool | None) -> tuple[Floats, str]:
     """`theta` for each draw that could be fitted, and what was drawn. It does not depend on `n_jobs`."""
+    from joblib import effective_n_jobs
+
     refit, scheme, most = _plan(replace(fit.regime()))
-    batch = max(1, min(most, draws // _LEAST_TASKS))
-    counts = [min(batch, draws - first) for first in range(0, draws, batch)]
-    tasks = zip(counts, map(np.random.default_rng, np.random.SeedSequence(seed).spawn(len(counts))), strict=True)
+    entropy, batch = np.random.SeedSequence(seed).entropy, max(1, min(most, draws // effective_n_jobs(n_jobs)))
+    tasks = [(entropy, range(draws)[first : first + batch]) for first in range(0, draws, batch)]
     thetas = np.vstack(run_tasks(refit, tasks, n_jobs=n_jobs, progress=progress, unit="draw", total=draws))
     thetas = thetas[np.isfinite(thetas).all(axis=1)]
     failures = f"The model could not be fitted to {draws - len(thetas):,} of {draws:,} bootstrap draws"
@@ -43,11 +44,11 @@ def bootstrap(fit: Fit, draws: int, seed: int | None, n_jobs: int | None, progre
     return thetas, scheme
 
 
-def _plan(fit: Fit) -> tuple[Callable[[int, np.random.Generator], Floats], str, int]:
+def _plan(fit: Fit) -> tuple[Callable[[int, range], Floats], str, int]:
     """How to draw and refit, in words too, and how many draws make one task at most."""
     specification = fit.specification
     if fit.options.se == "cluster" or fit.counts.units >= _ENOUGH_UNITS:
-        return partial(_refit_units, fit), "whole units", 8
+        return partial(_refit_units, fit), "whole units", _SLOW_BATCH
     most = max(1, _TASK_CELLS // (len(fit.rows) * len(specification.variables)))
     if (
         fit.is_complete
@@ -56,20 +57,34 @@ def _plan(fit: Fit) -> tuple[Callable[[int, np.random.Generator], Floats], str, 
     ):
         own = places(specification, outcomes(fit))
         structural = (np.eye(len(specification.variables)) - fit.system.paths[0])[:, own]
-        replicas = Replicas(fit, (errors - errors.mean(axis=0)) @ structural.T)
-        return partial(_refit_replicas, replicas), "residuals", most
-    return partial(_refit_replicas, Replicas(fit)), "normal disturbances", most
+        disturbances = (errors - errors.mean(axis=0)) @ structural.T
+        return partial(_refit_residuals, Replicas(fit), disturbances), "residuals", min(most, _FAST_BATCH)
+    return partial(_refit_replicas, Replicas(fit)), "normal disturbances", min(most, _SLOW_BATCH)
 
 
-def _refit_replicas(replicas: Replicas, count: int, random: np.random.Generator) -> Floats:
-    return replicas.fit.refit_many(replicas.columns(count, random))
+def _generator(seed: int, draw: int) -> np.random.Generator:
+    """What is drawn depends on the number of the draw alone, so the batches are free to follow the workers."""
+    return np.random.default_rng([seed, draw])
 
 
-def _refit_units(fit: Fit, count: int, random: np.random.Generator) -> Floats:
+def _refit_residuals(replicas: Replicas, disturbances: Floats, seed: int, draws: range) -> Floats:
+    # A generator for each draw would cost as much as its fit. One stream serves all, and each number is one step of it.
+    rows = len(replicas.fit.rows)
+    random = np.random.Generator(np.random.PCG64(seed).advance(draws.start * rows))
+    picks = (random.random((len(draws), rows)) * len(disturbances)).astype(np.intp)
+    return replicas.fit.refit_many(replicas.columns(len(draws), random, disturbances.take(picks, axis=0)))
+
+
+def _refit_replicas(replicas: Replicas, seed: int, draws: range) -> Floats:
+    return replicas.fit.refit_many(np.vstack([replicas.columns(1, _generator(seed, draw)) for draw in draws]))
+
+
+def _refit_units(fit: Fit, seed: int, draws: range) -> Floats:
     """Each group keeps its size."""
-    thetas, groups = np.full((count, len(fit.theta)), np.nan), unit_groups(fit)
+    thetas, groups = np.full((len(draws), len(fit.theta)), np.nan), unit_groups(fit)
     members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
-    for theta in thetas:
+    for theta, draw in zip(thetas, draws, strict=True):
+        random = _generator(seed, draw)
         units = np.concatenate([random.choice(group, len(group)) for group in members])
         with suppress(DsemError):
             refit = fit.refit(series=_with_units(fit.series, units), start=fit.theta)

@@ -63,14 +63,11 @@ def _filled_cells(fit: Fit) -> tuple[Floats, Floats]:
 
 
 class Replicas:
-    """They keep the times, groups, sources and missing cells, and the rows that the likelihood takes as given.
+    """They keep the times, groups, sources and missing cells, and the rows that the likelihood takes as given."""
 
-    `errors`, if given, are rows of disturbances of all variables to resample, in place of normal ones.
-    """
-
-    def __init__(self, fit: Fit, errors: Floats | None = None) -> None:
+    def __init__(self, fit: Fit) -> None:
         table, series, bounds = given_sources(fit), fit.series, fit.series.segment_bounds
-        self.fit, self._errors, self._table = fit, errors, table
+        self.fit, self._table = fit, table
         self.sampler = Sampler(table, fit.theta, _source_covariances(fit, table.sources))
         self._observed, self._sources = places(table, table.observed), places(table, table.sources)
         self._cells = observed_cells(fit)[:, places(fit.written, table.variables)]
@@ -113,8 +110,11 @@ class Replicas:
         }
         return {name: found[name] for name in kept}
 
-    def draw(self, count: int, random: np.random.Generator) -> tuple[Floats, Floats]:
-        """(count, grid rows, table.variables), and the level 2 variables, (count, units, variables)."""
+    def draw(self, count: int, random: np.random.Generator, errors: Floats | None = None) -> tuple[Floats, Floats]:
+        """(count, grid rows, table.variables), and the level 2 variables, (count, units, variables).
+
+        `errors` are disturbances of the first shape, in place of normal ones.
+        """
         fit, sampler, units = self.fit, self.sampler, len(self._levels)
         kept = {
             name: (mean + error * random.standard_normal((count, units))).ravel()
@@ -128,17 +128,17 @@ class Replicas:
         replicas = np.tile(self._cells, (count, 1, 1))
         with np.errstate(all="ignore"):
             for members in alike_in_length(self._ends - self._begins):
-                self._run(replicas, members, effects, means, random)
+                self._run(replicas, members, effects, means, random, errors)
         replicas[..., self._sources] = self._cells[:, self._sources]
         is_missing = np.zeros(self._cells.shape, dtype=np.bool_)
         is_missing[:, self._observed] = np.isnan(self._cells[:, self._observed])
         replicas[:, is_missing] = np.nan
         return replicas, effects
 
-    def columns(self, count: int, random: np.random.Generator) -> Floats:
+    def columns(self, count: int, random: np.random.Generator, errors: Floats | None = None) -> Floats:
         """(count, grid rows, series.columns)."""
         series, between = self.fit.series, between_variables(self.fit)
-        cells, effects = self.draw(count, random)
+        cells, effects = self.draw(count, random, errors)
         columns = np.tile(series.values, (count, 1, 1))
         for place, name in enumerate(series.columns):
             if name in self._table.position:
@@ -148,7 +148,13 @@ class Replicas:
         return columns
 
     def _run(
-        self, replicas: Floats, members: Integers, effects: Floats, means: Floats, random: np.random.Generator
+        self,
+        replicas: Floats,
+        members: Integers,
+        effects: Floats,
+        means: Floats,
+        random: np.random.Generator,
+        errors: Floats | None,
     ) -> None:
         fit, sampler, count = self.fit, self.sampler, len(replicas)
         begins, ends, segments = self._begins[members], self._ends[members], self._segments[members]
@@ -170,9 +176,8 @@ class Replicas:
             first_rows = self._plausible(earlier, self._observed, count, random)
             history[..., self._observed] = first_rows - means[:, self._observed]
 
-        errors = self._errors
         if errors is not None:
-            errors = errors.take(random.integers(len(errors), size=groups.shape), axis=0)
+            errors = errors[:, padded].swapaxes(0, 1).reshape(*groups.shape, -1)
         wave = 1 if sampler.has_start_rows else self._table.start_waves + 1
         cells = sampler.advance(
             random, history, groups, effects, (sources, levels), first_wave=wave, disturbances=errors

@@ -17,7 +17,7 @@ from semopy_dsem.dynamics import bootstrap
         ("loop", 150, "residuals"),
         ("identity", 100, "residuals"),
         ("mediation", 500, "residuals"),
-        ("factor", 60, "normal"),
+        ("factor", 40, "normal"),
         ("gaps", 40, "normal"),
         ("robust panel", 40, "whole units"),
         ("clustered", 100, "whole units"),
@@ -51,7 +51,7 @@ def test_bands_agree_with_a_plain_residual_bootstrap():
 
 def test_the_seed_alone_decides_the_draws(capsys):
     def limits(**options):
-        return fitted("var").long_run_effects(intervals="bootstrap", draws=600, **options).lower
+        return fitted("var").long_run_effects(intervals="bootstrap", draws=300, **options).lower
 
     for backend in ("threading", "multiprocessing"):
         with joblib.parallel_config(backend):
@@ -59,7 +59,7 @@ def test_the_seed_alone_decides_the_draws(capsys):
     assert not limits().equals(limits(seed=1))
     assert capsys.readouterr().err == ""
     limits(progress=True)
-    assert "600" in capsys.readouterr().err
+    assert "300" in capsys.readouterr().err
 
 
 def test_unstable_draws_leave_a_long_run_effect_unbounded():
@@ -74,12 +74,12 @@ def test_unidentified_cells_get_no_bootstrap_interval():
 
 
 def test_failed_draws_are_reported(monkeypatch):
-    refit, result = bootstrap._refit_replicas, fitted("autoregression")
+    refit, result = bootstrap._refit_residuals, fitted("autoregression")
 
     def fail(count):
         lost = iter(np.where(np.arange(100) < count, np.nan, 0.0))
         monkeypatch.setattr(
-            bootstrap, "_refit_replicas", lambda *task: refit(*task) + np.array([[next(lost)] for _ in range(task[1])])
+            bootstrap, "_refit_residuals", lambda *task: refit(*task) + np.array([[next(lost)] for _ in task[3]])
         )
         return result.effects(intervals="bootstrap", draws=100)
 
@@ -88,3 +88,15 @@ def test_failed_draws_are_reported(monkeypatch):
     assert caught[0].filename == __file__
     with pytest.raises(dsem.ConvergenceError, match="60 of 100"):
         fail(60)
+
+
+@pytest.mark.parametrize("kind", ["var", "gaps", "clustered"])
+def test_every_worker_gets_a_task(kind, monkeypatch):
+    def run_tasks(function, tasks, **options):
+        counts.append(len(tasks))
+        return [np.tile(fitted(kind)._fit.theta, (200, 1))]
+
+    counts = []
+    monkeypatch.setattr(bootstrap, "run_tasks", run_tasks)
+    fitted(kind).effects(intervals="bootstrap", draws=200, n_jobs=64)
+    assert counts[0] >= 64
