@@ -25,7 +25,8 @@ from .problem import PanelProblem
 from .starting_values import PanelStarts
 
 _LISTED = 12
-_PLAIN_STARTS = 3
+_PLAIN_STARTS, _RUGGED_STARTS = 3, 12
+_CELLS_PER_PARAMETER = 100
 
 
 def fit_panel(
@@ -82,8 +83,10 @@ def _search(problem: PanelProblem, start: Mapping[str, float] | None) -> tuple[O
             return optimum, False
     starts = PanelStarts(problem)
     hints = starts.hints
-    is_rugged = hints.has_latents or hints.has_endogenous_causes or hints.is_nonlinear
-    return multistart(likelihood, constraints, starts if is_rugged else islice(starts, _PLAIN_STARTS), hints)
+    if not hints.has_endogenous_causes and hints.cells > _CELLS_PER_PARAMETER * len(problem.free):
+        hints = replace(hints, has_latents=False)  # on so much data, the start from principal components is near
+    is_rugged = hints.is_nonlinear or (hints.has_endogenous_causes and (hints.has_latents or not hints.is_instrumented))
+    return multistart(likelihood, constraints, islice(starts, _RUGGED_STARTS if is_rugged else _PLAIN_STARTS), hints)
 
 
 def _kind_of_errors(problem: PanelProblem, options: FitOptions) -> tuple[str, list[str]]:

@@ -154,7 +154,7 @@ class PanelFit(Fit):
         enlarged = replace(
             table, rows=tuple(rows.values()), parameters=(*table.parameters, *(Parameter(row.name) for row in added))
         )
-        problem = PanelProblem(self.problem.data, self.problem.design, enlarged)
+        problem = PanelProblem(self.problem.data, self.problem.design, enlarged, self.problem.held)
         point = point_at(problem, problem.internal(np.concatenate([self.theta, held])))
         return np.array(score_test(point.likelihood, problem.constraints, point, np.flatnonzero(problem.free >= old)))
 
@@ -170,7 +170,7 @@ class PanelFit(Fit):
                 raise DataError(
                     f"The fit is conditional on '{lacking[0]}', which has missing cells here. Fill them in."
                 )
-            problem = PanelProblem(data, self.problem.design, self.table)
+            problem = PanelProblem(data, self.problem.design, self.table, self.problem.held)
             internal = problem.internal(self.theta)
             point = point_at(problem, internal)
         loglik, (rows, counts) = point.value + problem.loglik_constant, used_rows(problem)

@@ -17,6 +17,7 @@ from ..optimize import Constraints
 from ..prepare.identities import resolve_identities
 from ..prepare.sample import complete_windows
 from ..prepare.structure import unit_root_variables, with_values
+from .collinearity import redundant_paths
 from .factor_conversion import FactorConversion
 from .fiml import PatternLikelihood
 from .likelihood import PanelLikelihood
@@ -64,7 +65,8 @@ class PanelData:
 class PanelProblem:
     """The optimiser's parameters are `table.parameters[free]`, with centred intercepts and the unit factors' loadings.
 
-    The others are `held`: free terms of identities, which the data give exactly, and the averages of random rows.
+    The others are `held`: free terms of identities, which the data give exactly, the averages of random rows, and
+    implicit paths from collinear causes.
     """
 
     def __init__(
@@ -79,7 +81,10 @@ class PanelProblem:
         self.table = table = explicit_model(written, design) if table is None else table
         self.start, self.diffuse = start_of(written, design), unit_root_variables(data.within)
         self.random_rows = [row for row in table.rows if row.random is not None]
-        self.held = data.solved | {str(row.value): 0.0 for row in self.random_rows} | dict(held or {})
+        if held is None:
+            zeros = [*(str(row.value) for row in self.random_rows), *redundant_paths(table, data.study)]
+            held = data.solved | dict.fromkeys(zeros, 0.0)
+        self.held = dict(held)
         self.free = np.flatnonzero([parameter.name not in self.held for parameter in table.parameters])
 
         working, means = with_values(table, self.held), tuple[str, ...]()
@@ -224,4 +229,4 @@ class PanelProblem:
             free = set(free_equations(self.table)) if self.factors.in_equations else set()
             moving.update(self.factors.names, (row.value for row in self.table.rows if (row.left, row.wave) in free))
         held = {name: value for name, value in values.items() if name not in moving and name not in self.held}
-        return PanelProblem(self.data, self.design, replace(self.table, inequalities=()), held)
+        return PanelProblem(self.data, self.design, replace(self.table, inequalities=()), self.held | held)
