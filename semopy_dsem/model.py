@@ -14,11 +14,12 @@ from .errors import DsemWarning, ModelError, OptionError, UnidentifiedError
 from .graph import build_graph, unroll, write_graph
 from .identifiability import DEFAULT_TIMEOUT, Verdicts, check
 from .identifiability.designs import check_design
-from .interop import Drawable, describe_semopy_model, to_semopy
+from .interop import Drawable, describe_semopy_model, require_one_regime, to_mle_model, to_semopy, to_var
 from .options import (
     BY_WAVE,
     GROUP_EQUAL,
     FitOptions,
+    Key,
     as_choices,
     as_key,
     group_labels,
@@ -38,7 +39,6 @@ if TYPE_CHECKING:
     from .mason_report import MasonReport
     from .result import Result
 
-Key: TypeAlias = str | Sequence[str] | None  # a column or index level, or several
 Kinds: TypeAlias = str | Sequence[str]
 
 
@@ -406,9 +406,9 @@ class Model(Drawable, Pictured):
         from .result import Result
 
         options = FitOptions(
-            as_key("time", time),
-            as_key("unit", unit),
-            as_key("day", day),
+            time,
+            unit,
+            day,
             intercepts,
             missing,
             initial,
@@ -416,7 +416,7 @@ class Model(Drawable, Pictured):
             allow_unidentified,
             feedback=feedback,
             by_wave=as_choices("by_wave", by_wave, BY_WAVE),
-            group=as_key("group", group),
+            group=group,
             group_equal=as_choices("group_equal", group_equal, GROUP_EQUAL),
             interval=interval,
             allow_extremes=allow_extremes,
@@ -473,9 +473,9 @@ class Model(Drawable, Pictured):
         from .estimation import fit_each_unit
 
         options = FitOptions(
-            as_key("time", time),
-            as_key("unit", unit),
-            as_key("day", day),
+            time,
+            unit,
+            day,
             intercepts,
             missing,
             initial,
@@ -521,12 +521,81 @@ class Model(Drawable, Pictured):
         UnidentifiedError, DataError
             As in `fit`.
         """
-        options = FitOptions(as_key("time", time), as_key("unit", unit), as_key("day", day), "pooled", "drop")
+        keys = as_key("time", time), as_key("unit", unit), as_key("day", day)
         specification = self._specification
         if specification.is_single_regime:  # any other is refused for its levels or groups
+            options = FitOptions(*keys, "pooled", "drop")
             specification = self._read(frame, options)[0]
             _checked(specification, Design(), options)
-        return to_semopy(specification, frame, options.time, options.unit, options.day, intercepts, missing)
+        return to_semopy(specification, frame, *keys, intercepts, missing)
+
+    def to_statsmodels(
+        self,
+        frame: pd.DataFrame,
+        time: Key = None,
+        unit: Key = None,
+        day: Key = None,
+        *,
+        missing: str = "ml",
+        initial: str | None = None,
+        interval: str | float | timedelta | None = None,
+        allow_extremes: bool = False,
+    ) -> Any:
+        """The model of one series as a statsmodels state space model.
+
+        Its `start_params` are the estimates of `fit`, and its likelihood is the same.
+
+        Parameters
+        ----------
+        frame, time, unit, day, missing, initial, interval, allow_extremes
+            As in `fit`. There may be only one unit and one day.
+
+        Returns
+        -------
+        statsmodels.tsa.statespace.mlemodel.MLEModel
+
+        Raises
+        ------
+        DataError, ModelError
+            If statsmodels would compute something else, as for a panel or a source with missing cells.
+        UnidentifiedError, ConvergenceError
+            As in `fit`.
+        """
+        require_one_regime(self._specification)
+        options = FitOptions(
+            time, unit, day, "pooled", missing, initial, "observed", interval=interval, allow_extremes=allow_extremes
+        )
+        return to_mle_model(self._estimate(frame, options))
+
+    def to_var(
+        self,
+        frame: pd.DataFrame,
+        time: Key = None,
+        unit: Key = None,
+        day: Key = None,
+        *,
+        interval: str | float | timedelta | None = None,
+        allow_extremes: bool = False,
+    ) -> Any:
+        """statsmodels' unrestricted VAR, fitted to the model's observed variables, longest lag and sources.
+
+        Parameters
+        ----------
+        frame, time, unit, day, interval, allow_extremes
+            As in `fit`. There may be only one unit and one day.
+
+        Returns
+        -------
+        statsmodels.tsa.vector_ar.var_model.VARResults
+
+        Raises
+        ------
+        DataError
+            If the data have a gap, a missing cell, several units or collinear columns.
+        ModelError
+            If fewer than two observed variables have an equation.
+        """
+        return to_var(*self._read(frame, FitOptions(time, unit, day, interval=interval, allow_extremes=allow_extremes)))
 
     def inspect(self, std_est: bool = False) -> pd.DataFrame:
         """The estimates of the latest fit, as semopy gives them.

@@ -1,13 +1,16 @@
 """Checks on the arguments of public functions."""
 
-from collections.abc import Collection, Hashable, Set
+from collections.abc import Collection, Hashable, Sequence, Set
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from numbers import Integral, Real
+from typing import TypeAlias
 
 from . import limits
 from .errors import OptionError
 from .phrases import suggestion
+
+Key: TypeAlias = Hashable | Sequence[Hashable] | None  # a column or index level, or several
 
 INTERCEPTS = ("random", "pooled")
 MISSING = ("ml", "drop")
@@ -104,9 +107,9 @@ def group_labels(groups: object, written: tuple[str, ...]) -> tuple[str, ...]:
 class FitOptions:
     """The keywords of `Model.fit`, checked. Lists have become tuples, and a list of one column its name."""
 
-    time: Hashable | None = None
-    unit: Hashable | None = None
-    day: Hashable | None = None
+    time: Key = None
+    unit: Key = None
+    day: Key = None
     intercepts: str = "random"
     missing: str = "ml"
     initial: str | None = None
@@ -115,7 +118,7 @@ class FitOptions:
     _: KW_ONLY
     feedback: bool = True
     by_wave: tuple[str, ...] = ()
-    group: Hashable | None = None
+    group: Key = None
     group_equal: tuple[str, ...] = ()
     interval: str | float | timedelta | None = None
     allow_extremes: bool = False

@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ..errors import DataError, OptionError
-from ..options import FitOptions
+from ..options import FitOptions, Key
 from ..phrases import listed
 from ..system import Integers
 from .columns import Header, tidy_name
@@ -56,11 +56,11 @@ def names_a_unit(name: object) -> bool:
     return bool(words) and all(word in _UNIT_WORDS for word in words)
 
 
-def key_names(key: Hashable | None) -> tuple[Hashable, ...]:
+def key_names(key: Key) -> tuple[Hashable, ...]:
     """The columns that one of `FitOptions`' keys names."""
     if key is None:
         return ()
-    return key if isinstance(key, tuple) else (key,)
+    return tuple(key) if isinstance(key, tuple | list) else (key,)
 
 
 def find_keys(frame: pd.DataFrame, header: Header, options: FitOptions, *, ordered: bool) -> Keys:
