@@ -1,4 +1,4 @@
-"""The path diagram and the HTML page, as methods of models, reports and results."""
+"""The path diagram and the HTML page, as methods of models and reports."""
 
 from __future__ import annotations
 
@@ -26,13 +26,42 @@ class Pictured:
         return {}
 
     def plot_diagram(self, steps: int | None = None, *, ax: Axes | None = None) -> Figure:
-        """The path diagram: compact, or unrolled over `steps` time steps."""
+        """The path diagram. That of a report marks each edge by its verdict.
+
+        Parameters
+        ----------
+        steps : int, optional
+            Unrolls the diagram over this many time steps.
+        ax : matplotlib Axes, optional
+            Where to draw. By default a new figure.
+
+        Returns
+        -------
+        Figure
+            Which shows in a notebook, and has `savefig`.
+
+        Raises
+        ------
+        LimitError
+            If the diagram would be too large to read.
+        """
         from .display.diagram import draw_diagram
 
         return draw_diagram(self.specification, steps=steps, ax=ax, **self._marks())
 
     def to_dot(self, steps: int | None = None) -> str:
-        """The path diagram in Graphviz's language."""
+        """The path diagram for Graphviz.
+
+        Parameters
+        ----------
+        steps : int, optional
+            Unrolls the diagram over this many time steps.
+
+        Returns
+        -------
+        str
+            In the DOT language.
+        """
         from .display.dot import to_dot
 
         return to_dot(self.specification, steps=steps, **self._marks())
@@ -48,7 +77,23 @@ class Paged(Pictured):
         }
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
-        """One self-contained page, which is also written to `path` if that is given."""
+        """One self-contained page with the verdicts, the model and its diagram.
+
+        Parameters
+        ----------
+        path : str or path, optional
+            A file to write it to.
+
+        Returns
+        -------
+        str
+            The page.
+
+        Raises
+        ------
+        OptionError
+            If the file cannot be written.
+        """
         html = page(self._title, self._page_sections())
         if path is not None:
             write_atomically(path, html)

@@ -34,6 +34,8 @@ from .charts_sheet import (
 
 _GRID_SIDE = 8
 _PANELS = 24
+# Up to so many series take so many columns, in panels of this height.
+_SERIES_LAYOUTS = ((1, 1, 2.0), (3, 1, 1.25), (10, 2, 1.05), (_PANELS, 3, 0.7))
 _DASHED = (0, (3, 2))
 _CURVES = [{"color": colour, "linestyle": style} for colour in (INK, "0.6") for style in ("-", "--", ":", "-.")]
 
@@ -185,9 +187,8 @@ def _series_panels(names: pd.Index, index: pd.Index, caption: str, unit: Hashabl
     titles, caption = _first_panels(names, caption)
     below = "" if index.names[0] is None else plain(index.names[0])
     labels = [] if index.get_level_values(0).dtype.kind in "iufM" else list(map(plain, index.unique(0)))
-    columns = 1 if len(titles) <= 3 else 2 if len(titles) <= 10 else 3
+    columns, height = next((columns, height) for most, columns, height in _SERIES_LAYOUTS if len(titles) <= most)
     sheet = Sheet([*titles, caption, below, *labels])
-    height = (2.0 if len(titles) == 1 else 1.25, 1.05, 0.7)[columns - 1]
     return sheet, sheet.wrapped(titles, columns, complex(np.inf, height), caption, below)
 
 

@@ -207,8 +207,8 @@ class _Marker:
 
     def _over_waves(self, row: Row) -> _Mark:
         names = self._by_wave.get(row.name, {row.name: None})
-        if row.name in (self._estimates or self._verdicts or names):
-            return _mark(row, self._verdicts.get(row.name), self._estimates, row.name)
+        if row.name in (self._estimates or ()):  # the start's own rows are left out
+            names = {row.name: None}
         return self._range([_mark(row, self._verdicts.get(name), self._estimates, name) for name in names], "waves")
 
     def _range(self, marks: Sequence[_Mark], over: str) -> _Mark:
@@ -246,7 +246,9 @@ def _node(name: str, is_latent: bool, variance: _Mark | None) -> Node:
 
 
 def _stroke(row: Row) -> Stroke:
-    return "dotted" if row.kind == "covariance" else "dashed" if row.lag else "solid"
+    if row.kind == "covariance":
+        return "dotted"
+    return "dashed" if row.lag else "solid"
 
 
 def _compact(edges: dict[Row, _Mark], position: dict[str, int], *, name_lags: bool) -> list[Arrow]:
@@ -268,7 +270,13 @@ def _compact(edges: dict[Row, _Mark], position: dict[str, int], *, name_lags: bo
 
 
 def _spans(lags: Sequence[int]) -> str:
-    runs = [[lag for _, lag in run] for _, run in groupby(enumerate(lags), key=lambda pair: pair[1] - pair[0])]
+    """Rising lags, with three or more in a row written as a range."""
+    runs: list[list[int]] = []
+    for lag in lags:
+        if runs and runs[-1][-1] == lag - 1:
+            runs[-1].append(lag)
+        else:
+            runs.append([lag])
     spans = [f"{run[0]}\u2013{run[-1]}" if len(run) > 2 else ",".join(map(str, run)) for run in runs]
     return ",".join(spans if len(spans) <= 5 else [*spans[:3], "\u2026", spans[-1]])
 

@@ -172,7 +172,8 @@ def _estimates(fit: Fit, std_est: bool, name_levels: bool) -> list[_Estimate]:
         ps = p_values(values / errors, fit.degrees_of_freedom)
     standardised = dynamics.standardised_estimates(fit, values) if std_est else values
     numbers = np.column_stack([values, errors, ps, standardised]).tolist()
-    notes = dict.fromkeys(fit.unidentified, "not identified")
+    notes = {row.name: "fixed" if row.is_fixed else "average over units" for row in rows if row.is_fixed or row.random}
+    notes |= dict.fromkeys(fit.unidentified, "not identified")
     notes |= dict.fromkeys(fit.normalised, "absorbed by the diffuse level, and taken as 0")
     order_of = _row_order(fit)
     above = {row.left for row in rows if row.level == 2 and row.kind == "intercept"}
@@ -183,8 +184,7 @@ def _estimates(fit: Fit, std_est: bool, name_levels: bool) -> list[_Estimate]:
         kind = _kind(row)
         heading = f"{kind} {_LEVELS[row.level]}" if name_levels else kind
         heading += "" if row.group is None else f", group {row.group}"
-        note = notes.get(row.name, "fixed" if row.is_fixed else "average over units" if row.random else "")
-        remark = ", ".join(filter(None, (row.label, note)))
+        remark = ", ".join(filter(None, (row.label, notes.get(row.name))))
         name = row._replace(level=1, group=None).name
         estimates.append(_Estimate(order_of(row), heading, name, value, error, p, scaled, remark, row.is_fixed))
     for one, (value, error, p, scaled) in zip(derived, numbers[len(rows) :], strict=True):

@@ -1,7 +1,12 @@
-"""Text to statements to one immutable specification."""
+"""From a model's text to its parameter table, and edits back into the text.
+
+`parser` gives syntax trees and `statements` what each says. `groups` and `levels` sort the equations into blocks,
+`roles` adds each block's defaults, and `assembly` solves the constraints and gives the `Specification`. `explicit` adds
+the rows that a study's design implies.
+"""
 
 from .assembly import read_model, reread
-from .cells import Cell, collect_cells, written_cells
+from .cells import Cell, written_cells
 from .explicit import Design, explicit_model, is_multilevel, random_intercept, start_of
 from .expressions import (
     ONE,
@@ -51,7 +56,6 @@ __all__ = [
     "Specification",
     "add",
     "append_lines",
-    "collect_cells",
     "differentiate",
     "effect_name",
     "evaluate",

@@ -1,4 +1,8 @@
-"""Where the nodes stand, in columns and rows of size 1. Rows count downwards."""
+"""Where the nodes stand, in columns and rows of size 1. Rows count downwards.
+
+Factor models and unrolled models have layouts of their own. Any other is laid out in causal layers, on a ring, and on a
+grid by stress majorisation. Swaps of nodes improve each, and the one with the least clutter is taken.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The course of each arrow and the place of its label, in points. A point is a complex number."""
+"""The course of each arrow and the place of its label, in points. A point is a complex number.
+
+Each arrow tries cubic Bezier curves of several bends, and takes the cheapest on a raster of what is drawn already.
+Costs are in points of length: a crossing or a bend is worth so long a detour.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +24,7 @@ _LOOP_RADIUS = 11.0
 _BENDS = np.array([0.0, *(sign * b for b in (12, 22, 34, 48, 66, 90, 120, 160, 210) for sign in (1, -1))])
 _LABEL_STOPS = np.array([0.5, *(0.5 + sign * k / 30 for k in range(1, 13) for sign in (1, -1))])
 _LOOP_DIRECTIONS = np.exp(1j * np.radians([90, 270, 180, 0, 45, 135, 225, 315, 68, 112, 248, 292, 22, 158, 202, 338]))
+_LOOP_COSTS = np.repeat([0, 3, 5, 14, 20], [1, 1, 2, 4, 8])  # above is best, then below, the sides and the corners
 
 
 @dataclass(frozen=True)
@@ -156,7 +161,8 @@ class _Router:
         curves: Points = controls @ np.array([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t * t * (1 - t), t**3])
         costs, is_blocked = self._costs(curves, arrow)
         costs += self.stiffness * (0.3 * np.abs(bends) + 14 * (bends != 0) + 8 * (insets < 0.3))
-        costs += 60 * arrow.is_loading * (bends != 0)
+        if arrow.is_loading:  # by custom, loadings are straight
+            costs += 60 * (bends != 0)
         if arrow.stroke == "dotted":  # by custom, covariances are curved
             costs += 60 * self.stiffness * (np.abs(bends) < 20)
         sides = bends * (1 if arrow.tail < arrow.head else -1)
@@ -196,7 +202,7 @@ class _Router:
             costs[option] += (
                 4 * self.raster.ink[box].sum() + 5 * (self.raster.solid[box] + self.raster.is_node[box]).sum()
             )
-        best = int((costs + np.array([0, 3, 5, 5] + [14] * 4 + [20] * 8)).argmin())
+        best = int((costs + _LOOP_COSTS).argmin())
         self.blocked[k] = bool(is_blocked[best])
         if half:
             self.labels[k] = places[best]
@@ -228,7 +234,9 @@ class _Router:
             offsets = curve - stops[0]
             hidden = ((np.abs(offsets.real) < half.real) & (np.abs(offsets.imag) < half.imag)).mean()
             is_level = abs(tangents[0].imag) < 0.3 * abs(tangents[0].real) and half.real > 7  # it would read as a minus
-            on_line = 3.0 if (1 - hidden) * length_of(curve) < 22 else 1.8 * is_level
+            on_line = 1.8 if is_level else 0.0
+            if (1 - hidden) * length_of(curve) < 22:  # too little of the arrow would show
+                on_line = 3.0
             penalties = np.tile(3 * np.abs(_LABEL_STOPS - 0.5), 3) + np.repeat([on_line, 1.5, 1.5], len(stops))
         best = (np.inf, 0j, False, False)
         for option in np.argsort(penalties, kind="stable").tolist():

@@ -88,7 +88,8 @@ def _centres(panel: Panel, placement: Placement, halves: Points, labels: list[co
         row = max(neighbours if boxes else 2 * halves.imag.max(), label_height) + 12 * spread**1.5
     else:
         is_long = panel.steps is not None and cells[:, 1].max() >= 10
-        row = 2 * halves.imag.max() + ((14 if is_long else 30) + max(label_height, 6 * is_long)) * spread
+        between_rows = 14 + max(label_height, 6) if is_long else 30 + label_height
+        row = 2 * halves.imag.max() + between_rows * spread
     # Steep arrows between two columns would graze the nodes on their way.
     spans = np.abs([cells[arrow.head] - cells[arrow.tail] for arrow in panel.arrows]).reshape(-1, 2)
     across = spans[(spans[:, 0] >= 1) & placement.has_tight_rows]
