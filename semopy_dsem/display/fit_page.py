@@ -37,7 +37,7 @@ def fit_page(result: Any, fit: Fit) -> str:
     tests = [result.test_whiteness, result.test_normality] if written.max_lag else [result.test_normality]
     sections["Residual tests"] = lambda: as_html(_test_table([test() for test in tests]))
     if written.max_lag:
-        sections["Roots"] = lambda: frame_table(result.roots().head(_ROOTS))
+        sections["Roots"] = lambda: frame_table(result.roots().head(_ROOTS).replace(math.inf, math.nan))
         sections |= _pictures(_courses(result, fit))
     sections["Identifiability"] = result.report._repr_html_
     return page("Fitted model", sections)
