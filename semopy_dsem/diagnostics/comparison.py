@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from ..data import Series
 from ..errors import DataError, DsemError, OptionError
 from ..estimation import Fit, covarying_sources
 from ..phrases import listed
-from ..syntax import Level, Row, Specification, add
+from ..syntax import ZERO, Cell, Level, Row, Specification, add
 from ..system import Floats, Integers
 from .columns import all_outcomes, at_present, given_columns, padded, read_columns
 from .fit_indices import aic, bic
@@ -163,7 +164,7 @@ def _on_common_rows(fits: Sequence[Fit]) -> list[Fit]:
 def _pooled_as_joint(pooled: Specification, random: Fit) -> Specification:
     """The pooled model, with the equations that the other gives to its first rows and its sources.
 
-    Its outcomes have no unit means. A source that has one acts through both of its parts alike.
+    Its outcomes' unit means are all zero. A source that has one acts through both of its parts alike.
     """
     centred = tuple(name for name in pooled.sources if name in (random.table.between or Level()).variables)
     crossing: dict[tuple[str, str, str | None], Row] = {}
@@ -172,8 +173,13 @@ def _pooled_as_joint(pooled: Specification, random: Fit) -> Specification:
             earlier = crossing.get(key := (row.left, row.right, row.group))
             value = row.value if earlier is None else add(earlier.value, row.value)
             crossing[key] = row._replace(lag=0, value=value, label=None, is_cross_level=True, is_implicit=True)
-    rows = (*pooled.rows, *crossing.values())
-    return replace(pooled, rows=rows, between=Level(centred, (), centred), has_level_blocks=True)
+    means = [
+        Row(*cell, ZERO, is_written=False, level=2, group=group)
+        for name, group in product(random.outcomes, pooled.groups or (None,))
+        for cell in (Cell.covariance(name, name), Cell("intercept", name, "1"))
+    ]
+    between = Level((*random.outcomes, *centred), (), centred)
+    return replace(pooled, rows=(*pooled.rows, *crossing.values(), *means), between=between, has_level_blocks=True)
 
 
 def _merged_series(fits: Sequence[Fit]) -> Series:
