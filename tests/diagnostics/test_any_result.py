@@ -52,8 +52,10 @@ def test_default_calls(text, seed):
     result = dsem.Model(text).fit(frame, **options)
 
     statistics = result.fit_statistics()
-    assert statistics.chi2 >= 0 or "latent" in statistics.notes[0] or "diffuse" in statistics.notes[0], options
-    assert math.isnan(statistics.chi2) or statistics.baseline_chi2 >= 0
+    assert statistics.chi2 >= 0, (options, statistics.notes)
+    assert statistics.baseline_chi2 >= 0
+    assert statistics.srmr >= 0
+    assert str(result.summary())
     for test in (result.test_whiteness(), result.test_normality(), result.wald_test()):
         assert 0 <= test.pvalue <= 1 or (math.isnan(test.statistic) and test.note)
     granger = result.granger_table()

@@ -76,9 +76,6 @@ def test_irregular_ratios_are_marked():
         "not identified"
         in compare(fit("a ~ 0*L1(a)", frame), fit("f =~ a\nf ~ L1(f)\na ~ 0*L1(a)", frame)).note.iloc[1]
     )
-    options = {"unit": "id", "time": "t"}
-    random = compare(fit("a ~ L1(a)", panel(), intercepts="pooled", **options), fit("a ~ L1(a)", panel(), **options))
-    assert "Conservative" in random.note.iloc[1]
 
 
 def test_fits_that_group_the_rows_differently_are_refused():

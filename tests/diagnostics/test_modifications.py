@@ -49,7 +49,7 @@ def test_nothing_is_offered_that_loses_identifiability():
         (TRUE, with_holes(series(1000), "abc"), {"missing": "drop"}),
         (TRUE + "\na ~ x", with_holes(series(600), "x"), {}),
         (TRUE + "\na ~ x", panel(400), PANEL),
-        (TRUE, panel(400, 8), PANEL | {"initial": "conditional"}),
+        (TRUE, panel(400, 8), PANEL | {"initial": "stationary"}),
         ("f =~ a + b + c + d\nf ~ L1(f)", factor_series(600), {}),
         ("f =~ NA*a + b + c + d", factor_series(600), {"allow_unidentified": True}),
         (TRUE + "\ns ~ 1*a + 1*b + 0*1\ns ~~ 0*s", series(1000).assign(s=lambda f: f.a + f.b), {}),

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
 PHI = np.array([[0.5, 0.2, 0.0], [0.0, 0.4, 0.25], [0.1, 0.0, 0.3]])
 ROOT = np.array([[1.0, 0.0, 0.0], [0.5, 1.0, 0.0], [0.2, 0.3, 0.8]])
@@ -48,3 +49,13 @@ def with_holes(frame, columns, share=0.1, seed=0):
     frame, columns = frame.copy(), list(columns)
     frame[columns] = frame[columns].mask(np.random.default_rng(seed).random((len(frame), len(columns))) < share)
     return frame
+
+
+def diary(units=50, length=30, seed=0, slope_sd=0.0, volatility_sd=0.0):
+    """y follows its own lag, and x with a slope whose mean is zero. Slopes and variances may differ between units."""
+    rng = np.random.default_rng(seed)
+    x, noise = rng.normal(size=(2, units, length + 20))
+    slopes, scales, means = rng.normal(size=(3, units, 1))
+    y = lfilter([1], [1, -0.4], slope_sd * slopes * x + np.exp(volatility_sd * scales) * noise) + means
+    keys = {"id": np.repeat(np.arange(units), length), "t": np.tile(np.arange(length), units)}
+    return pd.DataFrame(keys | {"y": y[:, 20:].ravel(), "x": (x[:, 20:] + rng.normal(size=(units, 1))).ravel()})
