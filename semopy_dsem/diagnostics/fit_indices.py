@@ -12,7 +12,7 @@ from __future__ import annotations
 import html
 import math
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -96,8 +96,8 @@ class FitStatistics:
     rmsea_lower: float = math.nan
     rmsea_upper: float = math.nan
     srmr: float = math.nan
-    srmr_within: float = math.nan
-    srmr_between: float = math.nan
+    srmr_within: float = field(default=math.nan, compare=False)
+    srmr_between: float = field(default=math.nan, compare=False)
 
     def to_series(self) -> pd.Series[float]:
         """Every figure, by the name of its attribute. The SRMR of each level is there only if the test has two."""

@@ -16,9 +16,9 @@ import pandas as pd
 
 from .. import limits
 from ..data import Series, build_series, centred_root, prepare
-from ..errors import ConvergenceError, DataError, DsemError, OptionError
-from ..estimation import Fit, fit_series
-from ..identifiability import check
+from ..errors import ConvergenceError, DataError, DsemError, ModelError, OptionError
+from ..estimation import Fit, design_of, fit_series
+from ..identifiability.designs import check_design
 from ..options import FitOptions, require_whole_number
 from ..syntax import ZERO, Cell, Modifier, Specification, quote, read_model, reread, set_modifiers
 from .chi_square import upper_tail
@@ -120,7 +120,11 @@ def _by_fitting(specification: Specification, series: Series, max_lag: int, opti
     fits: list[Fit | DsemError] = []
     for text in _texts(specification, max_lag):
         try:
-            fits.insert(0, fit_series(check(reread(specification, text), timeout=0), series, options))
+            model = reread(specification, text)
+            if not set(model.all_observed) <= set(series.columns):
+                raise ModelError("Level 2 names a random slope that this order does not have.")
+            verdicts = check_design(model, design_of(model, series, options), timeout=0)
+            fits.insert(0, fit_series(verdicts, series, options))
         except DsemError as error:
             if not fits and isinstance(error, DataError):
                 raise DataError(f"At order {max_lag}: {error} A smaller max_lag may do.") from None

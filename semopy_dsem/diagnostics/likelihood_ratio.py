@@ -7,6 +7,8 @@ inv(A V A') A S A' (Satorra, 2000). The p-value matches their mean and variance,
 
 from __future__ import annotations
 
+from collections import Counter
+from itertools import product
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -15,7 +17,14 @@ from ..estimation import Fit, covarying_sources, moment_rows
 from ..syntax import ZERO, Cell, Row, effect_name, names_in
 from ..system import Floats, VectorFunction
 from .chi_square import upper_tail
-from .columns import given_columns, has_latent_dynamics, has_random_effects, identity_names, regression_parameters
+from .columns import (
+    all_outcomes,
+    given_columns,
+    has_latent_dynamics,
+    has_random_effects,
+    identity_names,
+    regression_parameters,
+)
 
 Place: TypeAlias = tuple[int, str | None, int | None, Cell]  # a level, a group and a wave
 
@@ -68,20 +77,15 @@ def _rows_by_place(fit: Fit, small: Fit, large: Fit) -> dict[Place, Row]:
     names = {row.random: effect_name(*_effect(row)) for row in fit.written.rows if row.random}
     first, last = large.table.start_waves + 1, max(small.table.last_wave, large.table.last_wave)
     ignored = set(moment_rows(fit.written))
-    # Without level blocks a mean is held by a level 1 intercept, and with them by a level 2 one.
-    has_free_means = not any(row.is_written for row in large.written.intercepts) and not large.written.group_equal
-    has_free_means = has_free_means and set(small.options.by_wave) <= set(large.options.by_wave)
-    skips_means = has_free_means and (small.written.between is None) != (large.written.between is None)
     for group in large.table.groups or (None,):
         for level, wave in [(2, None), *((1, wave) for wave in range(first, last + 1) or (None,))]:
             for row in table.regime(level, group, wave).rows:
                 is_unit_mean = level == 2 and row.kind == "covariance" and {row.left, row.right} <= set(fit.outcomes)
                 if (row.is_implicit and not is_unit_mean) or row.is_cross_level or row in ignored:
                     continue
-                if not (skips_means and row.kind == "intercept" and row.left in fit.outcomes):
-                    left, right = (names.get(side, side) if level == 2 else side for side in (row.left, row.right))
-                    cell = Cell.covariance(left, right) if row.op == "~~" else Cell(row.kind, left, right, row.lag)
-                    places[level, group, wave, cell] = row
+                left, right = (names.get(side, side) if level == 2 else side for side in (row.left, row.right))
+                cell = Cell.covariance(left, right) if row.op == "~~" else Cell(row.kind, left, right, row.lag)
+                places[level, group, wave, cell] = row
     return places
 
 
@@ -92,6 +96,9 @@ def _effect(row: Row) -> tuple[str, str | None, int]:
 def _restricts(small: Fit, large: Fit) -> bool:
     """Whether the larger model can take the smaller's rows, at the estimates and at a random point near them."""
     inner, outer = _rows_by_place(small, small, large), _rows_by_place(large, small, large)
+    # The same means can be written with other intercepts: at the other level, or of latent variables.
+    if _has_free_means(large) and ("intercepts" in large.options.by_wave or not small.options.by_wave):
+        inner, outer = ({at: row for at, row in rows.items() if row.kind != "intercept"} for rows in (inner, outer))
     place = {row.value: i for i, row in enumerate(outer.values())}
     needed = {name for row in outer.values() for name in names_in(row.value)}
     if not needed.issubset(place):
@@ -112,6 +119,18 @@ def _restricts(small: Fit, large: Fit) -> bool:
             return False
     rules = VectorFunction([rule.expression for rule in table.inequalities], table)(trial)
     return all(parameters[i].lower <= trial[i] <= parameters[i].upper for i in own) and bool((rules >= -1e-9).all())
+
+
+def _has_free_means(fit: Fit) -> bool:
+    """Whether every outcome has an intercept of its own in every group."""
+    table = fit.table
+    uses = Counter(name for row in table.rows for name in names_in(row.value))
+    unbounded = {one.name for one in table.parameters if (one.lower, one.upper) == (-np.inf, np.inf)}
+    free = {(row.left, row.group) for row in table.intercepts if row.value in unbounded and uses[str(row.value)] == 1}
+    free -= {(row.left, row.group) for row in table.intercepts if not row.is_fixed and uses[str(row.value)] != 1}
+    held = {row.left for row in table.intercepts if row.is_written and (row.is_fixed or row.label)}
+    wanted = set(product(all_outcomes(fit), table.groups or (None,)))
+    return wanted <= free and not held and not table.inequalities
 
 
 def _further_latent(small: Fit, large: Fit, level: int) -> set[str]:
@@ -169,7 +188,7 @@ def _weights(small: Fit, large: Fit, inner: dict[Place, Row], outer: dict[Place,
     lengths = np.linalg.norm(kept, axis=0)
     axes, sizes, _ = np.linalg.svd(kept[:, lengths > 0] / lengths[lengths > 0])
     restrictions = axes[:, (sizes > 1e-8).sum() :].T @ own
-    if any(at not in outer and not row.is_zero for at, row in inner.items()):
+    if any(at not in outer and not row.is_zero and row.kind != "intercept" for at, row in inner.items()):
         restrictions = own
     variances, axes = np.linalg.eigh(restrictions @ large.information_covariance @ restrictions.T)
     restrictions = (axes[:, variances > 1e-8] / np.sqrt(variances[variances > 1e-8])).T @ restrictions

@@ -7,7 +7,7 @@ change s / i (Soerbom, 1989). Each group and each level of the text has its own 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import combinations, islice, product
 
 import numpy as np
@@ -17,7 +17,8 @@ from .. import limits
 from ..errors import ModelError, OptionError
 from ..estimation import Fit, unit_root_variables
 from ..graph import ancestors
-from ..identifiability import Direction, analyse_rank
+from ..identifiability import analyse_rank
+from ..identifiability.designs import check_design
 from ..options import require_whole_number
 from ..syntax import Cell, Modifier, Row, Specification, reread, set_modifiers
 from .chi_square import upper_tail
@@ -41,12 +42,12 @@ def modification_indices(fit: Fit, top: int | None, max_lag: int | None) -> pd.D
     scored.sort(key=lambda one: -float(f"{one[1]:.8g}"))  # equivalent additions keep their order
 
     def offered() -> Iterator[tuple[object, ...]]:
-        lacking = len(_null_space(written)) if fit.verdicts.unidentifiable else 0
+        lacking = len(_null_space(fit, written)) if fit.verdicts.unidentifiable else 0
         for row, index, change in scored:
             enlarged = _enlarged(written, row)
             # If an addition removed a direction, its index would depend on where along that the estimates happen to be.
-            if enlarged is not None and len(null_space := _null_space(enlarged)) == lacking:
-                is_open = any(row.name in direction for direction in null_space.values())
+            if enlarged is not None and len(null_space := _null_space(fit, enlarged)) == lacking:
+                is_open = any(row.name in direction for direction in null_space)
                 figures = index, math.nan if is_open else change, upper_tail(index, 1)
                 yield row.left, row.op, row.rval, row.level, row.group, *figures, enlarged.text
 
@@ -128,6 +129,9 @@ def _enlarged(written: Specification, row: Row) -> Specification | None:
     return enlarged if is_one_more else None
 
 
-def _null_space(specification: Specification) -> dict[str, Direction]:
-    """By the exact rank test. With levels or groups, the information left in the score test has to decide alone."""
-    return analyse_rank(specification, "0").null_space if specification.is_single_regime else {}
+def _null_space(fit: Fit, written: Specification) -> list[Collection[str]]:
+    """For each restriction that the text lacks in the fit's design, the rows that it leaves open."""
+    if fit.table.is_single_regime:
+        return list(analyse_rank(written, "0").null_space.values())
+    verdicts = check_design(written, fit.study.design, timeout=0)
+    return [verdicts.unidentifiable] * verdicts.missing_restrictions

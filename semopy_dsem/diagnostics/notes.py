@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from statistics import NormalDist
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,14 +28,36 @@ _DOMINANT_SHARE, _DOMINANT_SHARE_OF_A_SOURCE = 0.3, 0.6
 _MOST_SCORES = 20_000_000
 
 
+class _Outliers(NamedTuple):
+    share: float  # of the sum of squares
+    rows: Integers
+
+
 def fit_notes(fit: Fit) -> tuple[str, ...]:
     """What the residuals say is wrong, with what to try."""
     try:
         residuals = standardised_residuals(fit)
     except InapplicableError:
         return ()
-    notes = _autocorrelation(fit, residuals), _dominant_rows(fit, residuals), _differing_slopes(fit)
+    counts = residuals.seen.sum(axis=0).tolist()
+    outliers = [_outliers(errors, count) for errors, count in zip(residuals.separate.T, counts, strict=True)]
+    notes = (
+        _autocorrelation(fit, _without(residuals, outliers)),
+        _dominant_rows(fit, dict(zip(residuals.names, outliers, strict=True))),
+        _differing_slopes(fit),
+    )
     return tuple(note for note in notes if note)
+
+
+def _without(residuals: Residuals, outliers: list[_Outliers]) -> Residuals:
+    """Two outliers side by side would pass for an autocorrelation, and one alone would hide it."""
+    if not any(one.share for one in outliers):
+        return residuals
+    errors = residuals.separate.copy()
+    for column, (share, rows) in zip(errors.T, outliers, strict=True):
+        column[rows] = 0.0
+        column /= np.sqrt(max(1 - share, 1e-12))
+    return residuals._replace(separate=errors)
 
 
 def _autocorrelation(fit: Fit, residuals: Residuals) -> str:
@@ -68,25 +91,20 @@ def _autocorrelation(fit: Fit, residuals: Residuals) -> str:
     return f"{start} residuals of {subject} are autocorrelated ({size}); {remedy}."
 
 
-def _dominant_rows(fit: Fit, residuals: Residuals) -> str:
+def _dominant_rows(fit: Fit, among_errors: dict[str, _Outliers]) -> str:
     """Outliers among the one-step errors, or rows of great leverage in a source."""
-    sources = read_columns(fit, at_present(fit.written.sources))
-    candidates = [
-        (f"squared residuals of '{name}'", errors, int(seen.sum()), _DOMINANT_SHARE)
-        for name, errors, seen in zip(residuals.names, residuals.separate.T, residuals.seen.T, strict=True)
-    ]
-    for name, values in zip(fit.written.sources, sources.T, strict=True):
+    found = {
+        f"squared residuals of '{name}'": one for name, one in among_errors.items() if one.share >= _DOMINANT_SHARE
+    }
+    for name, values in zip(fit.written.sources, read_columns(fit, at_present(fit.written.sources)).T, strict=True):
         if count := int((~np.isnan(values)).sum()):
             centred = np.nan_to_num(values - np.nanmedian(values))
-            if 2 * np.count_nonzero(centred) >= count:  # a dummy is meant to single out rows
-                candidates.append((f"variation in '{name}'", centred, count, _DOMINANT_SHARE_OF_A_SOURCE))
-    share, rows, what = 0.0, np.zeros(0, np.intp), ""
-    for description, values, count, least in candidates:
-        own_share, own_rows = _outliers(values, count)
-        if own_share >= max(least, share):
-            share, rows, what = own_share, own_rows, description
-    if not share:
+            is_dummy = 2 * np.count_nonzero(centred) < count  # which is meant to single out rows
+            if not is_dummy and (one := _outliers(centred, count)).share >= _DOMINANT_SHARE_OF_A_SOURCE:
+                found[f"variation in '{name}'"] = one
+    if not found:
         return ""
+    what, (share, rows) = max(found.items(), key=lambda item: item[1].share)
     places = listed(map(fit.series.describe_row, np.flatnonzero(fit.rows)[np.sort(rows)]), 3, separator="; ")
     verb, them = ("dominates", "it") if len(rows) == 1 else ("dominate", "them")
     return (
@@ -95,18 +113,18 @@ def _dominant_rows(fit: Fit, residuals: Residuals) -> str:
     )
 
 
-def _outliers(values: Floats, count: int) -> tuple[float, Integers]:
-    """The share of the sum of squares, and the places, of the few values that stand far outside the others."""
+def _outliers(values: Floats, count: int) -> _Outliers:
+    """The few values that stand far outside the others."""
     few, squares = min(_FEW_ROWS, count // 10), values**2
     total = float(squares.sum())
     if not few or few * squares.max() < _DOMINANT_SHARE * total:
-        return 0.0, np.zeros(0, np.intp)
+        return _Outliers(0.0, np.zeros(0, np.intp))
     largest = np.argsort(squares)[::-1][:few]
     rest = (total - np.cumsum(squares[largest])) / (count - np.arange(1, few + 1))
     # In a small sample the others' variance is itself uncertain.
     is_outlying = squares[largest] > _OUTLYING**2 * (1 + 20 / count) * rest
     rows = largest[: int(np.flatnonzero(is_outlying).max(initial=-1)) + 1]
-    return float(squares[rows].sum()) / total, rows
+    return _Outliers(float(squares[rows].sum()) / total, rows)
 
 
 def _differing_slopes(fit: Fit) -> str:

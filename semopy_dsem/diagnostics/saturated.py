@@ -86,13 +86,14 @@ def by_refitting(fit: Fit, max_parameters: int) -> ModelTest:
         )
     if (~np.isnan(read_columns(fit, at_present(outcomes)))).sum(axis=0).min() <= len(columns) + len(outcomes):
         raise InapplicableError(NO_MAXIMUM)
+    series = None if fit.table.is_single_regime else fit.series  # the others' rows follow from their columns
     try:
-        saturated = fit if is_saturated(fit) else fit.refit(_reference(fit, is_free=True))
+        saturated = fit if is_saturated(fit) else fit.refit(_reference(fit, is_free=True), series=series)
         places = [saturated.specification.position[name] for name in outcomes]
         omega = saturated.system.omega[np.ix_(places, places)]
         if not np.linalg.eigvalsh(omega / np.sqrt(np.outer(omega.diagonal(), omega.diagonal())))[0] > 1e-6:
             raise InapplicableError(NO_MAXIMUM)
-        baseline = fit.refit(_reference(fit, is_free=False))
+        baseline = fit.refit(_reference(fit, is_free=False), series=series)
     except (DsemError, np.linalg.LinAlgError):
         raise InapplicableError("no maximum of the saturated or of the baseline model was found") from None
     if not np.array_equal(saturated.rows, fit.rows):

@@ -46,7 +46,7 @@ def test_a_pooled_panel_is_tested_given_its_first_wave():
 
 
 def test_traits_and_shared_sources_are_conditioned_on():
-    frame = panel(400, 4).assign(arm=lambda f: f.id % 2, age=lambda f: f.t**2)
+    frame = panel(400, 4).assign(arm=lambda f: f.id % 2, age=lambda f: np.sqrt(f.t))
     frame["a"] += frame.arm
     result = fit(TRUE + "\na ~ x + arm + age", frame)
     statistics = result.fit_statistics()

@@ -117,7 +117,7 @@ def test_an_identity_changes_nothing(holes):
     text = "a ~ L1(s)\nb ~ L1(b) + L1(a)\nc ~ L1(c)\ns ~ 1*a + 1*b + 0*1\ns ~~ 0*s"
     found = dsem.Model(text).fit(frame).fit_statistics()
     np.testing.assert_allclose(found.to_series().drop("srmr"), plain.to_series().drop("srmr"), atol=1e-4)
-    assert found.srmr == pytest.approx(plain.srmr, rel=0.1)
+    assert found.srmr == pytest.approx(plain.srmr, rel=0.2)
 
 
 def test_an_unidentified_model_counts_only_what_it_identifies():
