@@ -70,6 +70,9 @@ def _autocorrelation(fit: Fit, residuals: Residuals) -> str:
         return ""
     has_times = has_lags or fit.options.time is not None or series.frame_index.dtype.kind not in "iu"
     least = _LEAST_CORRELATION if has_times else _LEAST_CORRELATION_WITHOUT_TIMES
+    is_pooled = fit.counts.units > 1 and not fit.has_unit_means
+    if is_pooled:  # means that differ leave little autocorrelation beside a lag, whose estimate they inflate
+        least /= 3
     scores = np.abs(correlations) * np.sqrt(pairs) * (np.abs(correlations) >= least)
     lag, column = divmod(int(np.argmax(scores)), scores.shape[1])
     threshold = -NormalDist().inv_cdf(_LEVEL / 2 / max(int(np.count_nonzero(pairs)), 1))
@@ -81,7 +84,7 @@ def _autocorrelation(fit: Fit, residuals: Residuals) -> str:
         remedy = "try more lags (see select_lags) or a trend()"
     else:
         remedy = f"try adding `{line}`" + (" or a season()" if lag + 1 in (4, 7, 12) else "")
-    if fit.counts.units > 1 and not fit.has_unit_means:
+    if is_pooled:
         remedy = f"try intercepts='random', or {remedy.removeprefix('try ')}"
     elif not has_lags and fit.table.is_single_regime:
         remedy = f"the standard errors are too small: pass se='hac', or {remedy}"
@@ -91,11 +94,9 @@ def _autocorrelation(fit: Fit, residuals: Residuals) -> str:
     return f"{start} residuals of {subject} are autocorrelated ({size}); {remedy}."
 
 
-def _dominant_rows(fit: Fit, among_errors: dict[str, _Outliers]) -> str:
+def _dominant_rows(fit: Fit, outliers: dict[str, _Outliers]) -> str:
     """Outliers among the one-step errors, or rows of great leverage in a source."""
-    found = {
-        f"squared residuals of '{name}'": one for name, one in among_errors.items() if one.share >= _DOMINANT_SHARE
-    }
+    found = {f"squared residuals of '{name}'": one for name, one in outliers.items() if one.share >= _DOMINANT_SHARE}
     for name, values in zip(fit.written.sources, read_columns(fit, at_present(fit.written.sources)).T, strict=True):
         if count := int((~np.isnan(values)).sum()):
             centred = np.nan_to_num(values - np.nanmedian(values))

@@ -48,13 +48,13 @@ def test_autocorrelation_is_noted_with_what_to_try():
 
 
 def test_rows_that_dominate_are_named():
-    frame = series(200).assign(year=range(1800, 2000), dummy=lambda f: 1.0 * (f.index == 7))
+    frame = series(200).assign(dummy=lambda f: 1.0 * (f.index == 7))
     frame.loc[[120, 121], "x"] = -12, 11
-    (residuals,) = notes("x ~ z + dummy", frame, time="year")
+    (residuals,) = notes("x ~ z + dummy", frame)
     assert residuals.startswith("2 rows dominate")
-    assert "1920" in residuals
+    assert "row 120 and row 121" in residuals
     frame.loc[120, "x"] = 25
-    assert "variation in 'x'" in notes("a ~ L1(a) + L1(b) + x", frame, time="year", allow_extremes=True)[0]
+    assert "variation in 'x'" in notes("a ~ L1(a) + L1(b) + x", frame, allow_extremes=True)[0]
 
 
 def test_differing_slopes_are_found_and_their_text_is_given():
