@@ -1,15 +1,17 @@
 """Responses, effects, forecasts, simulation and charts of a model that is already fitted."""
 
 import io
+import pickle
+import warnings
 from collections import defaultdict
-from functools import partial
+from functools import cache, partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
 from harness import Contest, Job
 
 import semopy_dsem as dsem
-from semopy_dsem.dynamics import simulate_model
 
 STEPS = 12
 SIZES = {
@@ -115,7 +117,7 @@ def on_var(contest, size):
 
 def on_fit(call, truth, text, steps, **design):
     def prepare(seed):
-        frame = simulate_model(dsem.Model(truth).specification, steps, seed=seed, **design)
+        frame = dsem.simulate(truth, steps, seed=seed, **design)
         frame = frame.mask(np.random.default_rng(seed).random(frame.shape) < 0.1)
         return Contest(partial(call, dsem.Model(text).fit(frame)))
 
@@ -124,9 +126,38 @@ def on_fit(call, truth, text, steps, **design):
 
 def planning(units):
     model = dsem.Model(PANEL[0])
-    return lambda seed: Contest(lambda: simulate_model(model.specification, 50, seed=seed, units=units, between=1.0))
+    return lambda seed: Contest(lambda: model.simulate(50, seed=seed, units=units, between=1.0))
 
 
+@cache
+def diary():
+    """A full VAR of 6 variables on 125 people, 40 days and 6 prompts, of which 28% are missed."""
+    names = list("abcdef")
+    truth = "\n".join(f"{y} ~ " + " + ".join(f"{0.3 if x == y else 0.05}*L1({x})" for x in names) for y in names)
+    frame = dsem.simulate(truth, 6, units=125, days=40, between=1.0, missing_rate=0.28, seed=0)
+    covariances = [f"{one} ~~ {other}" for i, one in enumerate(names) for other in names[:i]]
+    text = "\n".join([f"{', '.join(names)} ~ L1({' + '.join(names)})", *covariances])
+    return dsem.Model(text).fit(frame, unit="unit", day="day", time="time"), frame
+
+
+def on_diary(call):
+    """On a copy of the result, which has nothing cached."""
+
+    def prepare(seed):
+        result, frame = diary()
+        return Contest(partial(call, pickle.loads(pickle.dumps(result)), frame))
+
+    return prepare
+
+
+DIARY_CALLS = {
+    "Networks": lambda result, frame: result.networks(std_est=True),
+    "Forecast": lambda result, frame: result.forecast(3),
+    "Residuals": lambda result, frame: result.residuals(),
+    "Unit effects": lambda result, frame: result.unit_effects(),
+    "Replica of the data": lambda result, frame: result.simulate(seed=0),
+    "Estimates applied to new data": lambda result, frame: result.apply(frame),
+}
 FACTOR = "f =~ 1*a + 0.8*b + 1.2*c + 0.9*d\nf ~ 0.7*L1(f)", "f =~ a + b + c + d\nf ~ L1(f)"
 PANEL = "a ~ 0.5*L1(a) + 0.2*L1(b)\nb ~ 0.4*a + 0.3*L1(b)", "a ~ L1(a) + L1(b)\nb ~ a + L1(b)"
 
@@ -168,9 +199,49 @@ def jobs():
         yield Job("Simulation from a text", label, planning(units))
         ahead = on_fit(lambda result: result.forecast(STEPS), *PANEL, 50, units=units, between=1.0)
         yield Job("Forecast", f"{label}, 10% missing", ahead)
+    for feature, call in DIARY_CALLS.items():
+        yield Job(feature, "125 people, 40 days, 6 prompts, 6 variables", on_diary(call))
 
 
-def studies(samples=400):
+def studies():
+    return "\n\n".join([feedback_coverage(), long_run_coverage()])
+
+
+PERSISTENT = {
+    "One equation": ("y ~ {rho}*L1(y) + 0.5*x", "y ~ L1(y) + x", 0.5),
+    "Through a persistent mediator": (
+        "m ~ 0.6*L1(m) + 0.8*x; y ~ {rho}*L1(y) + 0.5*m",
+        "m ~ L1(m) + x; y ~ L1(y) + m",
+        1.0,
+    ),
+    "Feedback between two series": (
+        "m ~ 0.5*L1(m) + 0.25*L1(y); y ~ {less}*L1(y) + 0.4*L1(m) + 0.5*x",
+        "m ~ L1(m + y); y ~ L1(y + m) + x",
+        0.5,
+    ),
+}
+
+
+def long_run_coverage(samples=200):
+    """The long-run effect of x on y is `gain / (1 - rho)` in each model."""
+    lines = []
+    for (name, (truth, text, gain)), rho in product(PERSISTENT.items(), (0.9, 0.97)):
+        model, hits = dsem.Model(text), dict.fromkeys(("delta", "fieller", "bootstrap"), 0)
+        for seed in range(samples):
+            with warnings.catch_warnings(action="ignore", category=dsem.DsemWarning):
+                result = model.fit(dsem.simulate(truth.format(rho=rho, less=rho - 0.2), 100, seed=seed))
+            for method in hits:
+                options = {"intervals": method, "draws": 200, "seed": seed, "progress": False}
+                found = result.long_run_effects(cause="x", effect="y", **options)
+                hits[method] += found.lower.iloc[0, 0] < gain / (1 - rho) < found.upper.iloc[0, 0]
+        lines.append(f"| {name} | {rho} | " + " | ".join(f"{count / samples:.1%}" for count in hits.values()) + " |")
+    title = f"Coverage of 95% intervals of a long-run effect in {samples} samples of 100 rows."
+    return "\n".join(
+        [title, "", "| Model | Persistence | Delta | Fieller | Bootstrap |", "|---|---|---|---|---|", *lines]
+    )
+
+
+def feedback_coverage(samples=400):
     """How often 95% intervals hold the truth, for two series with feedback over time."""
     truth = dsem.Model("a ~ 0.5*L1(a) + 0.3*L1(b)\nb ~ -0.5*a + 0.4*L1(b)")
     model, hits = dsem.Model(PANEL[1]), defaultdict(list)
@@ -179,7 +250,7 @@ def studies(samples=400):
     responses = np.array([(np.linalg.matrix_power(carry, lag) @ impact)[1, 0] for lag in range(3)])
     total = (np.linalg.inv(np.eye(2) - carry) @ impact)[1, 0]
     for seed in range(samples):
-        frame = simulate_model(truth.specification, 203, seed=seed)
+        frame = truth.simulate(203, seed=seed)
         result = model.fit(frame[:200])
         for method in ("delta", "bootstrap"):
             options = {"cause": "a", "effect": "b", "intervals": method, "draws": 399, "seed": seed, "progress": False}
