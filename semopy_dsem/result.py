@@ -32,7 +32,7 @@ from .dynamics import (
 from .errors import OptionError
 from .estimation import Fit, estimate_columns, estimates_and_errors, row_function, row_names
 from .files import write_atomically
-from .interop import Drawable
+from .interop import Drawable, to_mle_results, with_drawable_names
 from .options import FitOptions, normal_multiple, require_flag
 from .report import Report
 from .syntax import Specification, read_model
@@ -188,7 +188,7 @@ class Result:
         if std_est:
             standardised = dynamics.standardised_estimates(self._fit, columns["Estimate"], implicit)
             table.insert(list(columns).index("Estimate") + 1, "Est. Std", standardised)
-        return table
+        return with_drawable_names(table)
 
     @property
     def params(self) -> pd.Series[float]:
@@ -1227,6 +1227,21 @@ class Result:
         if path is not None:
             write_atomically(path, html)
         return html
+
+    def to_statsmodels(self) -> Any:
+        """statsmodels' state space results at these estimates, for its smoother, `news`, simulation and plots.
+
+        Returns
+        -------
+        statsmodels.tsa.statespace.mlemodel.MLEResults
+            With the same log-likelihood and standard errors.
+
+        Raises
+        ------
+        DataError, ModelError
+            If statsmodels would compute something else, as for a panel or a source with missing cells.
+        """
+        return to_mle_results(self._fit)
 
     # What `semopy.semplot` reads, besides `inspect`
 

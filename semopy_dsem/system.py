@@ -54,7 +54,7 @@ class _Program:
         with np.errstate(all="ignore"):
             for step, name in self._names.items():
                 values[name] = evaluate(step, values, np.float64, _apply)
-        return [values[result] if isinstance(result, str) else float(result) for result in self._results]
+        return [evaluate(result, values, np.float64, _apply) for result in self._results]
 
 
 class VectorFunction:

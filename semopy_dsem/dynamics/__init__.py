@@ -7,8 +7,8 @@ from .intervals import Estimated, Intervals
 from .networks import Networks, networks
 from .population import Groups, Population, population
 from .regimes import Where
-from .replicas import simulate_fit
 from .residuals import autocorrelation_tables, disturbances, fitted_values, on_frame, outcomes, prediction_errors
+from .resimulation import simulate_fit
 from .responses import Decomposition, Impulses, Responses, impulse_responses, responses_to_draw, variance_decomposition
 from .selection import Names, chosen
 from .simulation import draw_study, simulate_model

@@ -19,7 +19,7 @@ from ..options import require_flag, require_whole_number
 from ..syntax import lagged_name
 from ..system import Flags, Floats, System, is_stable, multipliers
 from .intervals import Estimated, Intervals, bands, described, estimated_in_each, joined, labelled, views_for
-from .part import Part, between, reachable_lag, whole
+from .part import Part, on_paths, reachable_lag, whole
 from .quantities import Quantity, Ratio
 from .regimes import Where
 from .selection import Names, chosen, crossed
@@ -40,7 +40,7 @@ def _by_lag(fit: Fit, steps: int | None, cause: Names, effect: Names, cumulative
     last = reachable_lag(fit, specification.max_lag if steps is None else steps)
     causes = chosen("cause", cause, specification.variables)
     effects = chosen("effect", effect, specification.variables, specification.modelled)
-    part = between(fit, causes, effects, steps=last)
+    part = on_paths(fit, causes, effects, steps=last)
     starts, ends = part.places(causes), part.places(effects)
     impulses = np.eye(part.size)[starts]
 
@@ -73,7 +73,7 @@ def _in_the_long_run(fit: Fit, cause: Names, effect: Names, method: Intervals) -
     specification = fit.specification
     causes = chosen("cause", cause, specification.variables)
     effects = chosen("effect", effect, specification.variables, specification.modelled)
-    sums = _LongRun(between(fit, causes, effects), causes, effects)
+    sums = _LongRun(on_paths(fit, causes, effects), causes, effects)
     found = bands(
         Ratio(sums.part, sums.effects, sums.log_determinants, sums.limits, (len(effects), len(causes))), method
     )

@@ -95,21 +95,25 @@ def forecast(fit: Fit, steps: int, future: object, level: float, latent: bool, u
     names = [name for name in model.observed if name not in model.sources]
     raw = own_columns(model, names)
     # Sums of future differences are linear in the errors, so their variances are found beside the others.
-    wanted = [(name, []) for name in (*names, *(model.latent if latent else ()))]
-    wanted += [(name, outer_differences(chain_of(model, name))) for name in raw.values()]
+    variables = [*names, *model.latent] if latent else names
+    wanted: Wanted = [
+        *((name, ()) for name in variables),
+        *((name, outer_differences(chain_of(model, name))) for name in raw.values()),
+    ]
     with np.errstate(all="ignore"):
         moments = _moments(fit, model, units, sources, wanted)
         if np.isnan(moments[0]).any():
             _warn_of_gaps(fit, units[np.isnan(moments[0]).any(axis=(0, 2))])
         if is_left_open_by_data(fit):
             other = elsewhere_on_ridge(fit)
-            moments[:, _is_undetermined(moments, other and _moments(other, model, units, sources, wanted))] = np.nan
+            elsewhere = np.inf if other is None else _moments(other, model, units, sources, wanted)
+            moments[:, _is_undetermined(moments, elsewhere)] = np.nan
         mean, errors = moments
         parts = np.array([mean, errors, mean - multiple * errors, mean + multiple * errors])
-        for place, name in enumerate(raw.values(), len(wanted) - len(raw)):
+        for place, name in enumerate(raw.values(), len(variables)):
             middle = own.in_own_units(name, mean[..., names.index(name)])
             parts[..., place] = _in_own_units(chain_of(model, name), middle, errors[..., place], multiple)
-    columns = pd.Index([*(name for name, _ in wanted[: len(wanted) - len(raw)]), *raw])
+    columns = pd.Index([*variables, *raw])
     frames = parts.swapaxes(1, 2).reshape(4, len(index), len(columns))
     means, std_err, lower, upper = (pd.DataFrame(part, index, columns, copy=False) for part in frames)
     return Forecast(means, std_err, lower, upper, level, tuple(raw))
@@ -171,12 +175,12 @@ def _final_state(fit: Fit, model: Specification, units: Integers) -> FinalState:
     written, series = fit.written, fit.series
     segments, depths = series.last_segments[units], longest_lags(model.paths)
     begins, ends = series.segment_bounds[segments], series.segment_bounds[segments + 1]
-    state = np.zeros((len(segments), model.max_lag, len(model.variables)))
+    recent = np.zeros((len(segments), model.max_lag, len(model.variables)))
     for name in depths.keys() & set(model.observed):
         rows = ends[:, None] - 1 - np.arange(depths[name])
         cells = series.values[rows.clip(0), series.columns.index(name)]
-        state[:, : depths[name], model.position[name]] = np.where(rows < begins[:, None], np.nan, cells)
-    state = state.reshape(len(segments), -1)
+        recent[:, : depths[name], model.position[name]] = np.where(rows < begins[:, None], np.nan, cells)
+    state = recent.reshape(len(segments), -1)
     if not fit.has_unit_means and set(depths).isdisjoint(model.latent) and not np.isnan(state).any():
         return FinalState(state, np.zeros((len(segments), 0, 0)))
     final = fit.final_state(segments)
@@ -313,7 +317,7 @@ def _warn_of_gaps(fit: Fit, units: Integers) -> None:
     )
 
 
-def _is_undetermined(moments: Floats, elsewhere: Floats | None) -> Flags:
+def _is_undetermined(moments: Floats, elsewhere: Floats | float) -> Flags:
     """Parameters that the sample could not tell apart may still matter for other values of the sources."""
-    changes = np.full(moments.shape, np.inf) if elsewhere is None else np.abs(elsewhere - moments)
+    changes = np.abs(elsewhere - moments)
     return np.asarray((changes > 1e-4 * moments[1] + 1e-12 * np.abs(moments[0])).any(axis=0))

@@ -124,7 +124,7 @@ def networks(fit: Fit, variables: Names, lag: int, std_est: bool, where: Where) 
     description = "Partial correlations."
     if "temporal" in found:
         coefficients = "Standardised coefficients" if std_est else "Coefficients"
-        description = f"{coefficients} at lag {lag}, from row to column, and partial correlations."
+        description = f"{coefficients} at lag {lag}, and partial correlations."
     description += in_words(fit, where._replace(wave=view.seen_in.wave))
     return Networks(frames[0], frames[1], frames[2], lag, description)
 

@@ -173,7 +173,7 @@ def reachable_lag(fit: Fit, steps: int) -> int:
     return int(steps) if fit.seen_in.wave is None else min(int(steps), fit.seen_in.wave - 1)
 
 
-def between(
+def on_paths(
     fit: Fit, causes: Sequence[str], effects: Sequence[str], kinds: Collection[str] = (), steps: int | None = None
 ) -> Part:
     """What lies on the paths from any of the causes to any of the effects, over `steps` or else in the long run."""

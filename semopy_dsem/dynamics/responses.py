@@ -22,7 +22,7 @@ from ..options import require_choice, require_flag, require_whole_number
 from ..phrases import listed
 from ..system import Floats, System
 from .intervals import Estimated, Intervals, bands, estimated_in_each, labelled
-from .part import Part, between, reachable_lag, waves_up_to
+from .part import Part, on_paths, reachable_lag, waves_up_to
 from .quantities import Quantity
 from .recursion import cholesky, is_root_of
 from .regimes import Where, one_regime
@@ -167,7 +167,7 @@ class _Shocks:
         self.order, self.remark = _cholesky_order(fit, order, steps) if kind == "cholesky" else ((), "")
         # Even the size of an orthogonal impulse depends on the disturbances before it, and on the sources.
         involved = (*causes, *self.order, *specification.sources) if kind == "cholesky" else causes
-        self.part: Part = between(fit, involved, effects, () if kind == "unit" else ("covariance",), steps)
+        self.part: Part = on_paths(fit, involved, effects, () if kind == "unit" else ("covariance",), steps)
         self._starts = self.part.places(causes)
         if kind == "cholesky":
             self._sources, ordered = self.part.places(specification.sources), self.part.places(self.order)

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from numbers import Real
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..data import Header, numeric_columns, shown
-from ..errors import DataError, LimitError, OptionError
+from ..errors import LimitError, OptionError
 from ..options import require_flag, require_whole_number
-from ..phrases import listed
 from ..syntax import Specification, random_intercept
-from ..system import Flags, Floats, Integers
+from ..system import Floats, Integers
 from .population import Between, Groups, Population, population
 from .process import Past, drawable_root
-from .quantities import CELLS
 from .sampler import Sampler, with_identities
-from .terms import chain_of, own_columns, raw_values, source_terms, with_raw_columns
+from .shape import Shape
+from .sources import Sample, given_values, raw_sources, source_names
+from .terms import source_terms, with_raw_columns
 from .wiring import places
 
 
@@ -27,15 +25,6 @@ def random_generator(seed: int | np.random.Generator | None) -> np.random.Genera
     if not isinstance(seed, np.random.Generator | None):
         require_whole_number("seed", seed, 0)
     return np.random.default_rng(seed)
-
-
-class Sample(NamedTuple):
-    """What the data of a fit add to its population."""
-
-    source_covariances: Mapping[int, Floats]  # within units, by group
-    draw_units: Callable[[np.random.Generator, Integers], pd.DataFrame]  # the means of the sources, for these groups
-    draw_columns: Callable[[np.random.Generator, int, int], dict[str, Any]]  # raw, for units of this many rows
-    origin: Floats  # where variables with unstable dynamics start
 
 
 def simulate_model(
@@ -57,7 +46,7 @@ def simulate_model(
     by_wave: Sequence[str] = (),
     initial: str | None = None,
 ) -> pd.DataFrame:
-    """See `semopy_dsem.simulate`."""
+    """The keywords are those of `simulate`."""
     truth = population(
         specification,
         steps,
@@ -101,7 +90,7 @@ def draw_study(
 ) -> pd.DataFrame:
     """The keywords are those of `simulate`."""
     table, random = truth.table, random_generator(seed)
-    shape = _Shape(table, steps, units, days)
+    shape = Shape(table, steps, units, days)
     require_flag("latent", latent)
     for argument, rate in (("missing_rate", missing_rate), ("dropout", dropout)):
         if not isinstance(rate, Real) or not 0 <= rate < 1:
@@ -110,10 +99,10 @@ def draw_study(
         raise OptionError("dropout= is the share of units that leave at each wave. Pass units= with it.")
     sampler = Sampler(table, truth.theta, sample.source_covariances if sample else None)
     membership, index, raw = shape.groups(groups), shape.index(sources), {}
-    if any(name not in table.columns for name in _source_names(sampler)):
-        raw = _raw_sources(sampler, sources, shape, membership, sample, random)
-        sources = source_terms(table, _source_names(sampler), pd.DataFrame(raw, index))
-    given = _given_sources(sampler, sources, shape)
+    if any(name not in table.columns for name in source_names(sampler)):
+        raw = raw_sources(sampler, sources, shape, membership, sample, random)
+        sources = source_terms(table, source_names(sampler), pd.DataFrame(raw, index))
+    given = given_values(sampler, sources, shape)
     with np.errstate(all="ignore"):
         cells, effects = _draw(sampler, truth, sample, shape, membership, given, random)
     if not np.isfinite(cells).all():
@@ -150,64 +139,11 @@ def study_frame(
     return pd.concat([frame, pd.DataFrame(personal, index)], axis=1) if personal else frame
 
 
-class _Shape:
-    """The days of all units are series that run side by side, in tables of (steps, series)."""
-
-    def __init__(self, table: Specification, steps: int, units: int | None, days: int | None) -> None:
-        self._table, self._has_units, self._has_days = table, units is not None, days is not None
-        sizes = {"steps": steps, "units": 1 if units is None else units, "days": 1 if days is None else days}
-        for argument, size in sizes.items():
-            require_whole_number(argument, size, 1)
-        self.steps, self.units, self.days = map(int, sizes.values())
-        self.series = self.units * self.days
-        width = len(table.variables)
-        matrices = width * (table.max_lag + 2) if any(row.random for row in table.rows) else 0
-        if (self.steps + matrices) * self.series * width > 5 * CELLS:
-            raise LimitError(f"A simulation may have {5 * CELLS:,} cells. Ask for fewer steps or units.")
-        self.series_units = np.arange(self.series) // self.days
-        self.row_units = self.series_units.repeat(self.steps)
-
-    def index(self, sources: object) -> pd.Index:
-        levels = [pd.RangeIndex(self.units, name="unit")] if self._has_units else []
-        if self._has_days:
-            levels.append(pd.RangeIndex(self.days, name="day"))
-        times = pd.RangeIndex(self.steps, name="time")
-        if levels:
-            return pd.MultiIndex.from_product([*levels, times])
-        return sources.index.copy() if isinstance(sources, pd.DataFrame | pd.Series) else times
-
-    def groups(self, groups: Groups) -> Integers:
-        """The group of each row. Groups are sets of units, or else periods of the one series."""
-        count, total = max(len(self._table.groups), 1), self.units if self._has_units else self.steps * self.days
-        sizes = [len(part) for part in np.array_split(np.arange(total), count)] if count > 1 else [total]
-        if isinstance(groups, Mapping):
-            sizes = list(groups.values())
-            for size in sizes:
-                require_whole_number("groups", size, 1)
-        if sum(sizes) != total or not all(sizes):
-            what = "units" if self._has_units else "rows"
-            raise OptionError(f"The {total:,} {what} cannot be shared out among groups of {sizes}. Change either.")
-        if count == 1:
-            return np.broadcast_to(np.intp(0), (self.steps, self.series))
-        members = np.repeat(np.arange(count), sizes)
-        if self._has_units:
-            return np.broadcast_to(members[self.series_units], (self.steps, self.series))
-        return members.reshape(self.series, self.steps).T
-
-    def missed(self, random: np.random.Generator, missing_rate: float, dropout: float) -> Flags:
-        """For each row. A unit leaves between two days if there are days, and else between two waves."""
-        is_missed = random.random((self.units, self.days, self.steps)) < missing_rate
-        if dropout:
-            occasions = np.arange(self.days)[:, None] if self._has_days else np.arange(self.steps)
-            is_missed |= occasions >= random.geometric(dropout, (self.units, 1, 1))
-        return is_missed.ravel()
-
-
 def _draw(
     sampler: Sampler,
     truth: Population,
     sample: Sample | None,
-    shape: _Shape,
+    shape: Shape,
     groups: Integers,
     given: Mapping[str, Floats],
     random: np.random.Generator,
@@ -247,84 +183,3 @@ def _draw(
     for name in given.keys() & table.position.keys():
         cells[..., table.position[name]] = given[name]
     return cells, effects
-
-
-def _source_names(sampler: Sampler) -> list[str]:
-    """The observed variables without a cause in the text, of either level."""
-    table, between = sampler.table, sampler.between
-    caused = {row.left for row in table.paths if not row.is_implicit}.union(between.latent, table.variables)
-    return [*table.sources, *(name for name in between.variables if name not in caused)]
-
-
-def _given_columns(sources: object, offered: Sequence[str], personal: Collection[str], shape: _Shape) -> pd.DataFrame:
-    """With a row for each row of the study, taken by position."""
-    if not offered:
-        raise OptionError("sources= gives the values of variables without a cause, and this model has none.")
-    if not isinstance(sources, pd.DataFrame | pd.Series | Mapping):
-        raise DataError(f"sources= must be a DataFrame or a dict of columns, not {type(sources).__name__}.")
-    try:
-        is_constant = isinstance(sources, Mapping) and all(map(np.isscalar, sources.values()))
-        frame = pd.DataFrame(sources, index=range(shape.steps) if is_constant else None)
-    except (ValueError, TypeError) as error:
-        raise DataError(f"sources= does not form a table ({error}).") from None
-    # A column that is no source may be a misspelt one, so only a frame without any may leave sources out.
-    absent = [name for name in offered if name not in frame]
-    if absent and not (len(frame.columns) and frame.columns.isin(offered).all()):
-        raise DataError(f"sources= has no column {listed(map(shown, absent))}.")
-    frame, rows = frame.loc[:, frame.columns.isin(offered)], shape.steps * shape.series
-    if len(gaps := np.argwhere(frame.isna().to_numpy())):
-        raise DataError(f"sources= has no value of '{frame.columns[gaps[0, 1]]}' in row {gaps[0, 0] + 1}. Fill it in.")
-    if len(frame) == shape.units and frame.columns.isin(personal).all():
-        return frame.iloc[shape.row_units]
-    if len(frame) not in (shape.steps, shape.steps * shape.days, rows):
-        each = f", or {rows} with one unit or day after another" if shape.series > 1 else ""
-        raise DataError(f"sources= has {len(frame)} rows. Give {shape.steps}{each}.")
-    return frame.iloc[np.arange(rows) % len(frame)]
-
-
-def _given_sources(sampler: Sampler, sources: object, shape: _Shape) -> dict[str, Floats]:
-    """(steps, series) for each source that has a column."""
-    if sources is None:
-        return {}
-    offered = _source_names(sampler)
-    personal = offered[len(sampler.table.sources) :]
-    frame = _given_columns(sources, offered, personal, shape)
-    names = [name for name in offered if name in frame]
-    values = numeric_columns(frame, Header(list(frame.columns)), names)
-    for name, column in zip(names, values.T, strict=True):
-        if name in personal and np.ptp(column.reshape(shape.units, -1), axis=1).any():
-            raise DataError(f"'{name}' is a level 2 variable, so sources= must hold it constant within each unit.")
-    return dict(zip(names, values.reshape(shape.series, shape.steps, -1).T, strict=True))
-
-
-def _raw_sources(
-    sampler: Sampler,
-    sources: object,
-    shape: _Shape,
-    groups: Integers,
-    sample: Sample | None,
-    random: np.random.Generator,
-) -> dict[str, Any]:
-    """The columns from which the sources are computed: as given, as in real units, or else of white noise."""
-    table, rows = sampler.table, shape.steps * shape.series
-    columns = list(dict.fromkeys(column for name in _source_names(sampler) for column in table.columns_of(name)))
-    varying = {column for name in table.sources for column in table.columns_of(name)}
-    if sample:
-        raw = sample.draw_columns(random, shape.units, rows // shape.units)
-    else:
-        raw = {
-            name: random.standard_normal(rows)
-            if name in varying
-            else random.standard_normal(shape.units)[shape.row_units]
-            for name in columns
-        }
-        noise = dict(zip(table.sources, np.add(*sampler.white_noise(random, groups)).T.reshape(-1, rows), strict=True))
-        logged = {term.arguments[0] for term in table.terms if term.function == "log"}
-        raw |= {name: np.exp(raw[name]) for name in logged.intersection(columns)}
-        for column, name in own_columns(table, table.sources).items():
-            raw[column] = raw_values(chain_of(table, name), noise[name], *np.divmod(np.arange(rows), shape.steps))
-        raw |= {name: values for name, values in noise.items() if name in columns}
-    if sources is not None:
-        given = _given_columns(sources, columns, set(columns) - varying, shape)
-        raw |= {str(name): values.array for name, values in given.items()}
-    return {name: raw[name] for name in columns}

@@ -102,7 +102,7 @@ def raw_values(
         if term.function == "log":
             inner.append(inner[-1] if real is None else np.log(inner[-1]))
         else:
-            inner.append(pd.Series(inner[-1]).groupby(segments).diff(term.steps or 1).to_numpy())
+            inner.append(pd.Series(inner[-1]).groupby(segments).diff(term.steps or 1).to_numpy(np.float64))
     for term, outside, inside in zip(chain, inner[:0:-1], inner[-2::-1], strict=True):
         if term.function == "log":
             values = np.exp(values)
@@ -123,7 +123,7 @@ def with_raw_columns(
     """The frame with raw columns in place of its terms, as a fit reads it. Those that are `known` are not computed."""
     terms = {term.name for term in specification.terms}
     raw = {name: values for name, values in known.items() if name not in frame}
-    for column, name in own_columns(specification, list(frame)).items():
+    for column, name in own_columns(specification, list(frame.columns)).items():
         if column not in raw:
             start = None if real is None else real[column]
             raw[column] = raw_values(chain_of(specification, name), frame[name].to_numpy(), segments, places, start)

@@ -8,13 +8,11 @@ from scipy.linalg import solve_discrete_lyapunov
 from scipy.signal import lfilter
 
 import semopy_dsem as dsem
-from semopy_dsem.dynamics import simulate_model
 from semopy_dsem.dynamics.replicas import Replicas
-from semopy_dsem.syntax import read_model
 
 
 def simulate(text, steps, **options):
-    return simulate_model(read_model(text), steps, **{"seed": 0, **options})
+    return dsem.simulate(text, steps, **{"seed": 0, **options})
 
 
 def test_the_first_row_already_has_the_stationary_law():

@@ -6,7 +6,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import semopy_dsem as dsem
-from semopy_dsem.dynamics import simulate_model
 
 RANDOM = """
 level: 1
@@ -22,7 +21,7 @@ level: 2
 
 
 def simulate(text, steps, **options):
-    return simulate_model(dsem.Model(text).specification, steps, **{"seed": 0, **options})
+    return dsem.simulate(text, steps, **{"seed": 0, **options})
 
 
 def slope(frame, outcome, cause):
