@@ -9,11 +9,8 @@ from .prepare.sample import spans
 from .prepare.scaling import unrestricted_intercepts
 from .prepare.sources import covarying_sources, moment_rows
 from .prepare.structure import independent_columns, unit_root_variables
-from .standardising import standardised_estimates
 from .table import estimate_columns, estimates_and_errors, p_values, row_function, row_names, shown_rows
 from .units import fit_each_unit, fit_units
-
-loose_intercepts = unrestricted_intercepts
 
 __all__ = [
     "LOG_TWO_PI",
@@ -34,14 +31,12 @@ __all__ = [
     "fit_units",
     "independent_columns",
     "is_determined",
-    "loose_intercepts",
     "moment_rows",
     "p_values",
     "row_function",
     "row_names",
     "shown_rows",
     "spans",
-    "standardised_estimates",
     "unit_root_variables",
     "unrestricted_intercepts",
 ]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -12,11 +13,15 @@ from ..data import Series
 from ..options import FitOptions
 from ..syntax import Specification, names_in
 from ..system import Floats
-from .optimize import SearchHints, SearchResult, multistart
+from .likelihood.whittle import WhittleLikelihood
+from .optimize import Hill, SearchHints, SearchResult, climb_together, multistart
 from .prepare.equations import Equations
 from .problem import Problem
 
 _FAR = 10  # for a standardised path
+_SURVEY_STARTS, _MOST_HILLS = 48, 5
+_HILL_MARGIN = 5  # what Whittle's approximation may get wrong of a difference in log-likelihood
+_SURVEY_ROWS, _SURVEY_PARAMETERS, _SURVEY_COLUMNS = 60, 80, 50
 
 
 def search(problem: Problem, warm: Floats | None) -> SearchResult:
@@ -24,6 +29,7 @@ def search(problem: Problem, warm: Floats | None) -> SearchResult:
         _hints(problem),
         reflect=partial(_beyond_infinity, problem.main),
         is_unwanted=partial(_has_explosive_loop, problem.main) if len(problem.names) < 500 else None,
+        survey=partial(_spectral_hills, problem) if _has_spectral_form(problem) else None,
     )
     return multistart(problem.likelihood, problem.constraints, _starts(problem), hints, warm)
 
@@ -72,6 +78,46 @@ def _hints(problem: Problem) -> SearchHints:
         share_observed=float(sample.known.mean()),
         has_suggested_start=any(parameter.start is not None for parameter in working.parameters),
     )
+
+
+def _has_spectral_form(problem: Problem) -> bool:
+    """Whether Whittle's likelihood is a fair and cheap likeness of this one."""
+    sample, main = problem.sample, problem.main
+    is_plain = main.is_linear and not problem.constraints.texts and problem.redundant is None and not sample.diffuse
+    is_small = main.parameters <= _SURVEY_PARAMETERS and len(main.columns) <= _SURVEY_COLUMNS
+    is_long = (
+        np.median(sample.end - sample.begin) >= _SURVEY_ROWS and sample.known[sample.rows].mean(axis=0).min() > 0.6
+    )
+    return bool(sample.initial == "stationary" and is_plain and is_small and is_long)
+
+
+def _spectral_hills(problem: Problem) -> list[Hill]:
+    """The highest distinct maxima of Whittle's likelihood, after any start that the text suggests."""
+    whittle, constraints = WhittleLikelihood(problem.main, problem.sample), problem.constraints
+
+    def objective(points: Floats) -> tuple[Floats, Floats, Floats]:
+        values, scores, informations = whittle.at(points)
+        return np.where(whittle.is_stable(points), values, -np.inf), scores, informations
+
+    def first_stable(versions: Iterable[Floats]) -> Floats | None:
+        return next((start for start in versions if whittle.is_stable(start[None])[0]), None)
+
+    try:
+        starts = [start for start in map(first_stable, islice(_starts(problem), _SURVEY_STARTS)) if start is not None]
+        if not starts:
+            return []
+        points, values = climb_together(
+            objective, np.array(starts), whittle.metric, (constraints.lower, constraints.upper)
+        )
+    except np.linalg.LinAlgError:
+        return []
+    tops = starts[:1] if _hints(problem).has_suggested_start else []
+    is_left = values > values.max() - _HILL_MARGIN
+    while is_left.any() and len(tops) < _MOST_HILLS:
+        tied = np.flatnonzero(is_left & (values > values[is_left].max() - 0.03))
+        is_left[tied] = False
+        tops.append(min(points[tied], key=partial(_has_explosive_loop, problem.main)))
+    return list(map(Hill, tops, whittle.at(np.array(tops))[2])) if tops else []
 
 
 def _has_explosive_loop(equations: Equations, internal: Floats) -> bool:

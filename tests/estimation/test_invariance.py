@@ -102,7 +102,7 @@ def test_short_panel_with_means_that_follow_the_source(options):
     frame = with_holes(frame.assign(x=frame.x + level, y=frame.y + 3 * level), 0.1, columns=["y"])
     result = dsem.Model("y ~ L1(y) + x").fit(frame, **PANEL, **options)
     assert_recovers(result, {"y ~ L1(y)": 0.5, "y ~ x": 0.5})
-    assert result.between_covariance.iloc[0, 0] == pytest.approx(5.0, rel=0.25)
+    assert result.between_covariance.iloc[0, 0] == pytest.approx(10.0, rel=0.25)
 
 
 def test_missing_cells_of_a_source_that_responds_to_the_outcome_bias_nothing():

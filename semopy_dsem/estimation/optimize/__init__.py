@@ -1,8 +1,9 @@
 """Maximisation and standard errors for any object that meets the `Likelihood` protocol."""
 
+from .batch import climb_together
 from .constraints import Constraints
 from .covariance import DIFFERENCE_STEP, Uncertainty, information_by_differences, null_space, sandwich, uncertainty
-from .multistart import SearchHints, SearchResult, maximise_from, multistart
+from .multistart import Hill, SearchHints, SearchResult, maximise_from, multistart
 from .newton import NewtonOptimizer, OptimizeResult
 from .progress import report_step, showing_progress
 from .protocol import Likelihood, Point
@@ -11,6 +12,7 @@ from .score_test import score_test
 __all__ = [
     "DIFFERENCE_STEP",
     "Constraints",
+    "Hill",
     "Likelihood",
     "NewtonOptimizer",
     "OptimizeResult",
@@ -18,6 +20,7 @@ __all__ = [
     "SearchHints",
     "SearchResult",
     "Uncertainty",
+    "climb_together",
     "information_by_differences",
     "maximise_from",
     "multistart",

@@ -21,6 +21,13 @@ _SHORT_CELLS = 10_000
 _CELLS_PER_PARAMETER = 40  # fewer make a small sample
 
 
+class Hill(NamedTuple):
+    """A maximum of a cheap approximation to the likelihood."""
+
+    top: Floats
+    information: Floats  # zero for parameters that the approximation lacks
+
+
 @dataclass(frozen=True)
 class SearchHints:
     """What makes several maxima likely, and so decides how many starts are tried."""
@@ -35,6 +42,7 @@ class SearchHints:
     has_suggested_start: bool = False
     reflect: Callable[[Floats], Floats | None] | None = None  # another start, from where a climb found no maximum
     is_unwanted: Callable[[Floats], bool] | None = None  # of equally high maxima, one that is not is reported
+    survey: Callable[[], list[Hill]] | None = None  # the highest hills, which replace the starts on rugged ground
 
 
 class SearchResult(NamedTuple):
@@ -166,8 +174,17 @@ class _Search:
         """Where the information is costly, only the highest of several rough climbs is finished."""
         optima: list[OptimizeResult] = []
         waiting: list[NewtonOptimizer] = []
+        survey = self.hints.survey
         while len(optima) < 3 and not any(optimum.is_maximum for optimum in optima):
-            while not self._do_agree(waiting) and (optimizer := next(self.optimizers, None)):
+            while not self._do_agree(waiting):
+                if survey and self._is_rugged(self._highest(waiting)):
+                    hills, survey = self._climb_hills(survey()), None
+                    waiting += hills
+                    if hills:
+                        break
+                optimizer = next(self.optimizers, None)
+                if optimizer is None:
+                    break
                 optimizer.approach(1e-4)
                 waiting.append(optimizer)
             if not waiting:
@@ -179,9 +196,24 @@ class _Search:
             waiting = [one for one in waiting if one.point.value < top - _SAME_ROUGH_HEIGHT and one is not best]
         return optima
 
-    def _do_agree(self, climbs: list[NewtonOptimizer]) -> bool:
+    def _climb_hills(self, hills: list[Hill]) -> list[NewtonOptimizer]:
+        climbs = []
+        for hill in hills:
+            if optimizer := _optimizer(self.likelihood, self.constraints, [hill.top]):
+                is_lacking = hill.information.diagonal() == 0
+                shares = np.where(np.outer(is_lacking, is_lacking), 1.0, 1e-6)
+                optimizer.curvature = hill.information + shares * optimizer.metric
+                optimizer.approach(1e-4)
+                climbs.append(optimizer)
+        return climbs
+
+    @staticmethod
+    def _highest(climbs: list[NewtonOptimizer]) -> list[NewtonOptimizer]:
         top = max((climb.point.value for climb in climbs), default=0.0)
-        tied = [climb for climb in climbs if climb.point.value > top - _SAME_ROUGH_HEIGHT]
+        return [climb for climb in climbs if climb.point.value > top - _SAME_ROUGH_HEIGHT]
+
+    def _do_agree(self, climbs: list[NewtonOptimizer]) -> bool:
+        tied = self._highest(climbs)
         needed = (2 if self.hints.has_suggested_start else 1) + self._repeats_before_finishing()
         if len(tied) < len(climbs):
             needed += 1

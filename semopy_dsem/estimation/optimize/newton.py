@@ -37,6 +37,7 @@ class NewtonOptimizer:
         self.metric, self._measured = regularised(point.metric()), point
         self.binding, self.multipliers = np.zeros(0, dtype=np.intp), np.zeros(0)
         self.damping, self.distance = _LEAST_DAMPING, np.inf
+        self.curvature: Floats | None = None  # BFGS's estimate of the information
 
     def _measure(self) -> None:
         """Renew the metric, unless the point has moved so little that it would hardly change."""
@@ -50,21 +51,25 @@ class NewtonOptimizer:
         return bool(score @ (score / self.metric.diagonal()) < 0.02 * self.likelihood.rows)
 
     def approach(self, tolerance: float = 1e-5) -> None:
-        """Get near a maximum without the observed information: by scoring, or by secant updates of the metric."""
+        """Get near a maximum without the observed information: by Fisher scoring if that is cheap, or else by BFGS."""
         if self.likelihood.has_cheap_information:
             for _ in range(25):
                 if self._is_near() or not self._advance(self.point.expected_information(), 0.1):
                     return
                 self._measure()
             return
-        for _ in range(6):  # far from it the metric itself changes, and steps in it are those of EM
-            before = self.point
-            if not self._advance(self.metric, tolerance):
-                return
-            self._measure()
-            if self.point.value - before.value < 0.01 * abs(before.value) / len(self.metric):
-                break
-        curvature = self.metric.copy()
+        if self.curvature is None:
+            for _ in range(6):  # far from it the metric itself changes, and steps in it are those of EM
+                before = self.point
+                if not self._advance(self.metric, tolerance):
+                    return
+                self._measure()
+                if self.point.value - before.value < 0.01 * abs(before.value) / len(self.metric):
+                    break
+            self.curvature = self.metric.copy()
+        self._bfgs(self.curvature, tolerance)
+
+    def _bfgs(self, curvature: Floats, tolerance: float) -> None:
         for _ in range(150 + 5 * len(curvature)):
             before = self.point
             if not self._advance(curvature, tolerance):
