@@ -10,7 +10,7 @@ from .prepare.scaling import unrestricted_intercepts
 from .prepare.sources import covarying_sources, moment_rows
 from .prepare.structure import independent_columns, unit_root_variables
 from .table import estimate_columns, estimates_and_errors, p_values, row_function, row_names, shown_rows
-from .units import fit_each_unit, fit_units
+from .units import fit_each_unit
 
 __all__ = [
     "LOG_TWO_PI",
@@ -28,7 +28,6 @@ __all__ = [
     "fit_drivers",
     "fit_each_unit",
     "fit_series",
-    "fit_units",
     "independent_columns",
     "is_determined",
     "moment_rows",

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..data import Series, series_for
+from ..data import Series
 from ..errors import DsemError, OptionError
 from ..identifiability import Verdicts
 from ..options import FitOptions
@@ -20,13 +20,6 @@ from .fitting import fit_series
 from .table import COLUMNS, estimate_columns
 
 Standardiser = Callable[[Fit, Floats], Floats]
-
-
-def fit_units(
-    verdicts: Verdicts, frame: pd.DataFrame, options: FitOptions, n_jobs: int | None, progress: bool | None
-) -> pd.DataFrame:
-    series = series_for(verdicts.written, frame, options)
-    return fit_each_unit(verdicts, series, replace(options, progress=progress), n_jobs)
 
 
 def fit_each_unit(

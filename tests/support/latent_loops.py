@@ -14,8 +14,9 @@ from semopy_dsem.system import Layout, largest_modulus
 def latent_loop(seed):
     """A text, the true value of each parameter, and 200 to 500 rows."""
     random = np.random.default_rng(seed)
-    for attempt in count():
-        text = random_model("hidden" if seed % 3 else "factor", f"{seed} {attempt}")
+    attempts = count()
+    while True:
+        text = random_model("hidden" if seed % 3 else "factor", f"{seed} {next(attempts)}")
         try:
             specification = read_model(text)
         except dsem.ModelError:
