@@ -98,8 +98,13 @@ def sections(
     verdicts: Verdicts, repairs: Sequence[Repair], examples: Mapping[Ambiguity, TwinExample | None]
 ) -> Iterator[Section]:
     yield from _problem_sections(verdicts, repairs)
-    if unsettled := [row.name for row in shown_rows(verdicts) if verdicts.rows[row.name].status == "at_least_local"]:
-        yield Section("Open", [f"{listed(unsettled, _SHOWN_NAMES)}: {OPEN}. A larger timeout may settle it."])
+    unsettled: defaultdict[str, list[str]] = defaultdict(list)
+    for row in shown_rows(verdicts):
+        if verdicts.rows[row.name].status == "at_least_local":
+            unsettled[verdicts.rows[row.name].reason].append(row.name)
+    for reason, names in unsettled.items():
+        advice = " A larger timeout may settle it." if reason == OPEN else ""
+        yield Section("Open", [f"{listed(names, _SHOWN_NAMES)}: {reason}.{advice}"])
     signs = [ambiguity for ambiguity in verdicts.ambiguities if ambiguity.only_signs]
     others = [ambiguity for ambiguity in verdicts.ambiguities if not ambiguity.only_signs]
     yield from (

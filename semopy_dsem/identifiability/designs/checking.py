@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from functools import lru_cache
-from numbers import Real
 
 from ...syntax import ONE, Design, Row, Specification, add, explicit_model, multiply, names_in, negate, power, start_of
 from ..algebra.deadline import Deadline
 from ..algebra.echelon import Echelon
-from ..checking import check, describe_quantity
+from ..algebra.finite_field import Point
+from ..checking import OPEN, check, describe_quantity, require_timeout
 from ..functions import Judge
-from ..verdicts import DEFAULT_TIMEOUT, Ambiguity, Confounding, Status, Verdict, Verdicts, worst
-from .horizon import check_study, enough_waves
+from ..verdicts import DEFAULT_TIMEOUT, Ambiguity, Confounding, Evidence, Status, Verdict, Verdicts, worst
+from .horizon import check_study
 from .reasons import Reasons
-from .unrolling import Study, copy_name
+from .terms import collinear_terms, with_shared_terms
+from .unrolling import Study, copy_name, enough_waves
 from .verdicts import DesignVerdicts
 
 
@@ -25,9 +26,8 @@ def check_design(
 
     Rows that differ by wave need a number of waves. Without one, the fewest that identify the model are taken.
     """
-    if not isinstance(timeout, Real) or not timeout >= 0:
-        return check(specification, timeout, seed)  # which refuses it
-    return _check_design(specification, design, timeout, seed)
+    require_timeout(timeout)
+    return _check_design(specification, with_shared_terms(specification, design), timeout, seed)
 
 
 @lru_cache(maxsize=16)
@@ -55,10 +55,18 @@ def _most_waves(text: Specification) -> int:
 @lru_cache(maxsize=16)
 def minimum_waves(text: Specification, design: Design) -> int | None:
     """The fewest waves with which no row is unidentifiable, if the design is otherwise kept. None if none suffice."""
+    design = with_shared_terms(text, design._replace(is_panel=True))
     for waves in range(1, _most_waves(text) + 1):
-        if not Findings(text, design._replace(is_panel=True, waves=waves)).lacking:
+        if not Findings(text, design._replace(waves=waves)).lacking:
             return waves
     return None
+
+
+def _is_written_in(combination: str, parameters: Collection[str]) -> bool:
+    """Whether a product, ratio or sum names no other parameters."""
+    for name in sorted(parameters, key=len, reverse=True):
+        combination = combination.replace(name, "")
+    return not combination.strip("()*/^2+- ")
 
 
 class Findings:
@@ -75,7 +83,9 @@ class Findings:
         self.text, self.design = text, design
         self.table = table or explicit_model(text, design)
         self.wide = check_study(self._study(), Deadline(timeout), seed)
-        self._judge = Judge(self.wide.verdicts.evidence, self.wide.verdicts.sign_flips)
+        self._null_spaces = [list(part.values()) for part in self.wide.verdicts.analysis.groups()]
+        self.evidence = self._with_collinear_terms(self.wide.verdicts.evidence)
+        self._judge = Judge(self.evidence, self.wide.verdicts.sign_flips)
         self.rows = [row for row in self.table.rows if not row.is_fixed]
         self.statuses = {row.name: self._judge.expression(row.value) for row in self.rows}
         self._inherited: dict[str, list[str]] = {}
@@ -85,13 +95,24 @@ class Findings:
         """First rows that the fit takes as given are judged as if it estimated their moments, which assumes no more."""
         text, design, table = self.text, self.design, self.table
         study = Study(text, design, table)
-        if not study.has_few_waves or start_of(text, design) != "conditional":
+        if study.is_endless or start_of(text, design) != "conditional":
             return study
         if table.is_single_regime:
             return study._replace(table=explicit_model(text, design._replace(initial="free")))
         if not any(row.wave == 1 and row.left in table.start_variables for row in table.rows):
             return study._replace(table=explicit_model(text, design._replace(segments=None)))
         return study
+
+    def _with_collinear_terms(self, evidence: Evidence) -> Evidence:
+        """Adds their directions to the null spaces and the drift, unless the wide model has found them."""
+        drift, point = dict(evidence.drift), Point(evidence.seed)
+        for directions in collinear_terms(self.text, self.table, evidence.seed):
+            if not all(name in evidence.drift for direction in directions for name in direction):
+                self._null_spaces.append(directions)
+                for direction in directions:
+                    step = point.random()
+                    drift |= {name: int(drift.get(name, 0) + step * slope) for name, slope in direction.items()}
+        return evidence._replace(drift=drift)
 
     def _judge_random_effects(self) -> None:
         """Level 2 rows see an effect only as well as its differences between units are known; means need its value."""
@@ -118,17 +139,16 @@ class Findings:
         ]
 
     def confounded(self) -> Iterator[tuple[list[Row], Confounding]]:
-        """The wide model's confoundings that reach a row which is shown, restricted to such rows."""
-        verdicts = self.wide.verdicts
-        for group in verdicts.confoundings:
-            if rows := self._rows_with("unidentifiable", set(group.parameters)):
-                own = {name for row in rows for name in names_in(row.value)}
-                key = {name: i for i, name in enumerate(group.parameters) if name in own}
-                directions = verdicts.analysis.null_space.values()
-                rank = len(Echelon({key[name]: d[name] for name in d if name in key} for d in directions))
-                hidden = [name for name in group.parameters if name not in own]
-                combinations = (one for one in group.identifiable_combinations if not any(n in one for n in hidden))
-                yield rows, Confounding(tuple(row.name for row in rows), tuple(key), rank, "", tuple(combinations))
+        """The confoundings that reach a row which is shown, restricted to such rows. Their causes are left blank."""
+        combinations = [one for group in self.wide.verdicts.confoundings for one in group.identifiable_combinations]
+        for directions in self._null_spaces:
+            moved = {name for direction in directions for name in direction}
+            if rows := self._rows_with("unidentifiable", moved):
+                own = dict.fromkeys(name for row in rows for name in names_in(row.value) if name in moved)
+                key = {name: i for i, name in enumerate(own)}
+                rank = len(Echelon({key[name]: one[name] for name in one if name in key} for one in directions))
+                kept = (one for one in combinations if _is_written_in(one, own))
+                yield rows, Confounding(tuple(row.name for row in rows), tuple(own), rank, "", tuple(kept))
 
     @property
     def lacking(self) -> int:
@@ -158,15 +178,17 @@ class Findings:
         fewest = minimum_waves(self.text, self.design._replace(waves=None)) if is_short else None
         confoundings = tuple(group._replace(cause=reasons.cause(rows, fewest)) for rows, group in confounded)
         ambiguities = tuple(self._ambiguities())
+        still_open = (one.reason for one in wide.verdicts.rows.values() if one.status == "at_least_local")
+        why_open = next(still_open, OPEN)
         flips = (flip._replace(variables=wide.variables_of(flip.variables)) for flip in wide.verdicts.sign_flips)
         return DesignVerdicts(
             self.table,
-            reasons.verdicts(self.rows, self.statuses, confoundings, ambiguities),
+            reasons.verdicts(self.rows, self.statuses, confoundings, ambiguities, why_open),
             self._derived(),
             confoundings,
             ambiguities,
             tuple(flips),
-            wide.verdicts.evidence,
+            self.evidence,
             wide.verdicts.absorbed,
             text=self.text,
             design=self.design,

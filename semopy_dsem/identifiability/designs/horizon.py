@@ -13,7 +13,6 @@ from fractions import Fraction
 from random import Random
 from typing import NamedTuple
 
-from ...graph import longest_lags
 from ...syntax import ONE, ZERO, Expression, Specification, names_in
 from ..algebra.deadline import Deadline
 from ..algebra.echelon import CONSTANT, Echelon, Vector
@@ -22,7 +21,7 @@ from ..checking import check
 from ..functions import Judge
 from ..verdicts import Verdicts
 from .unit_means import are_unit_means_determined
-from .unrolling import Study, Window, wide_model, wide_units
+from .unrolling import Study, Window, enough_waves, wide_model, wide_units
 
 _MOST_COPIES = 8
 _SHARE_OF_A_SHORT_WINDOW = 0.2
@@ -41,17 +40,6 @@ class WideVerdicts(NamedTuple):
     def parameters_of(self, row_names: Iterable[str]) -> set[str]:
         wanted, rows = set(row_names), self.verdicts.specification.rows
         return {name for row in rows if row.name in wanted for name in names_in(row.value)}
-
-
-def enough_waves(text: Specification) -> int:
-    """Past these, a constant model's moments tell nothing new.
-
-    With n hidden states, the past shows all it can of them in n waves, the future in n more, and their recursion
-    takes another n. The unit means count as one such state.
-    """
-    lags = longest_lags([row for row in text.paths if row.level == 1])
-    hidden = 1 + sum(lags.get(name, 0) for name in text.latent)
-    return text.max_lag + 3 * hidden + 1
 
 
 def check_study(study: Study, deadline: Deadline, seed: int) -> WideVerdicts:
@@ -74,8 +62,8 @@ class _Search:
     def __init__(self, study: Study, seed: int, copies: int) -> None:
         self.study, self.seed, self.copies = study, seed, copies
         text, waves = study.text, study.design.waves
-        self.has_rows_in_every_wave = study.table.last_wave > study.table.start_waves or bool(study.constants)
-        enough = enough_waves(text)
+        self.has_rows_in_every_wave = study.table.last_wave > study.table.start_waves
+        enough = enough_waves(text) + len(study.constants) * (text.max_lag + 1)
         self.last = enough if waves is None else waves if self.has_rows_in_every_wave else min(waves, enough)
         self.is_long = waves is None or waves >= enough
         self.proved: dict[str, str] = {}
@@ -100,7 +88,7 @@ class _Search:
 
     def _windows(self) -> Iterator[Window]:
         study = self.study
-        if not study.has_few_waves:
+        if study.is_endless:
             yield Window(None, copies=self.copies)
             return
         order, is_observed = study.text.max_lag, not study.text.latent

@@ -12,13 +12,12 @@ from functools import cache
 
 from ...phrases import counted, listed
 from ...syntax import Cell, Design, Row, Specification, names_in
-from ..checking import OPEN
 from ..explain.confounding import Group, find_groups
 from ..local.jacobian_rank import RankAnalysis, analyse_rank
 from ..verdicts import Ambiguity, Confounding, Status, Verdict
 
 
-def analyse_regime(text: Specification, level: int, group: str | None) -> RankAnalysis | None:
+def analyse_regime(text: Specification, level: int, group: str | None, seed: str = "0") -> RankAnalysis | None:
     """One level of one group as an endless series, in which random effects are observed."""
     if level == 2 and not text.has_level_blocks:
         return None
@@ -26,7 +25,11 @@ def analyse_regime(text: Specification, level: int, group: str | None) -> RankAn
     effects = {row.random for row in text.rows}
     rows = tuple(row._replace(level=1, group=None) for row in regime.rows)
     latent = tuple(name for name in regime.latent if name not in effects)
-    return analyse_rank(replace(regime, rows=rows, latent=latent), "reasons")
+    return analyse_rank(replace(regime, rows=rows, latent=latent), seed)
+
+
+def is_start_row(row: Row, table: Specification) -> bool:
+    return row.wave is not None and row.wave <= table.start_waves and row.left in table.start_variables
 
 
 class Reasons:
@@ -40,12 +43,8 @@ class Reasons:
         analysis = self._analysis(level, group)
         return find_groups(analysis) if analysis else []
 
-    def _is_start(self, row: Row) -> bool:
-        table = self._table
-        return row.wave is not None and row.wave <= table.start_waves and row.left in table.start_variables
-
     def _as_written(self, row: Row) -> Row | None:
-        if self._is_start(row) or row.is_implicit:
+        if is_start_row(row, self._table) or row.is_implicit:
             return None
         return self._written.get((row.level, row.group, Cell.of(row)))
 
@@ -70,7 +69,7 @@ class Reasons:
             return "the means cannot tell these intercepts apart"
         if not set(self._design.shared).isdisjoint(row.right for row in rows if row.kind == "path"):
             return "a source that is the same for all units cannot be told from the means of the waves"
-        if any(row.wave and not self._is_start(row) for row in rows):
+        if any(row.wave and not is_start_row(row, self._table) for row in rows):
             own = sorted({row.wave for row in rows if row.wave})
             return f"too many rows have a value of their own in {'waves' if own[1:] else 'wave'} {listed(own)}"
         if self._table.between and not places and not any(self._series_groups(rows)):
@@ -78,7 +77,7 @@ class Reasons:
         return f"{places}more parameters than the data have distinct moments for"
 
     def _global(self, row: Row) -> str:
-        if self._is_start(row):
+        if is_start_row(row, self._table):
             return "a moment of the first waves" + (", apart from the unit means" if self._table.between else "")
         written = self._as_written(row)
         analysis = written and self._analysis(written.level, written.group)
@@ -102,12 +101,13 @@ class Reasons:
         statuses: Mapping[str, Status],
         confoundings: Sequence[Confounding],
         ambiguities: Sequence[Ambiguity],
+        why_open: str,
     ) -> dict[str, Verdict]:
         reasons = {name: group.cause for group in confoundings for name in group.rows}
         reasons |= {name: _describe_ambiguous(group) for group in ambiguities for name in group.rows}
         otherwise = {
             "local": "differs among solutions that fit any data equally well",
-            "at_least_local": OPEN,
+            "at_least_local": why_open,
             "unidentifiable": "moves with other rows that the design implies, and with none that the text writes",
         }
         return {

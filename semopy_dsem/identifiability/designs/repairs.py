@@ -22,6 +22,7 @@ from ...syntax import (
     names_in,
     reread,
     set_modifiers,
+    spell_terms,
     start_of,
     write_cell,
 )
@@ -79,7 +80,9 @@ def _as_repair(state: _State) -> Repair:
     places = (" (at level 2)" if change.level == 2 else "" for change in state.changes)
     return Repair(
         text.text,
-        tuple(change.edit.change + place for change, place in zip(state.changes, places, strict=True)),
+        tuple(
+            spell_terms(one.edit.change, text.terms) + place for one, place in zip(state.changes, places, strict=True)
+        ),
         tuple(change.edit.assumption for change in state.changes),
         Findings(text, design, _CHECK_SECONDS).verdicts().status,
         dict(option for change in state.changes for option in change.options),

@@ -145,11 +145,12 @@ class _Proof:
                     noisy.add((markers[row.right], row.lag))
         return _Regressors(tuple(sorted(columns | noisy)), frozenset(noisy))
 
-    def _instruments(self, regressors: _Regressors, wave: int) -> list[_Timed]:
-        """What is unrelated to the disturbances of this wave's equation."""
-        earlier = [cell for cell in self.cells if cell[1] < wave]
-        current = [(name, wave) for name, lag in regressors.columns if not lag]
-        return [cell for cell in (*earlier, *current) if (cell[0], wave - cell[1]) not in regressors.noisy]
+    def _instruments(self, regressors: _Regressors, *waves: int) -> list[_Timed]:
+        """What is unrelated to the disturbances of the equations of these waves."""
+        earlier = [cell for cell in self.cells if cell[1] < min(waves)]
+        current = [(name, min(waves)) for name, lag in regressors.columns if not lag]
+        noisy = {(name, wave - lag) for name, lag in regressors.noisy for wave in waves}
+        return [cell for cell in (*earlier, *current) if cell not in noisy]
 
     def _forms(self, contrasts: Sequence[_Contrast]) -> Any:
         """A row of weights on the observations for each contrast."""
@@ -180,7 +181,7 @@ class _Proof:
         for own, names in sharing.items():
             terms = [*own.columns, *((name, 0) for name in names)]
             variables = self._forms([tuple((name, wave - lag) for wave in waves) for name, lag in terms])
-            instruments = self._forms(contrasts_of(self._instruments(own, waves[-1])) if own.columns else [])
+            instruments = self._forms(contrasts_of(self._instruments(own, *waves)) if own.columns else [])
             slopes |= _named(names, own.columns, self._instrumented(variables, len(own.columns), instruments))
         return slopes
 

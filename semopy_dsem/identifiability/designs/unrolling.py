@@ -14,6 +14,7 @@ from fractions import Fraction
 from random import Random
 from typing import NamedTuple
 
+from ...graph import longest_lags
 from ...syntax import (
     ONE,
     Cell,
@@ -32,6 +33,7 @@ from .stationary_start import StationaryStart
 
 # With more waves than this, a source that all units share varies as freely as any other.
 _WAVES_OF_FEW_SHARED_VALUES = 12
+_LARGEST_START = 60
 
 
 class Window(NamedTuple):
@@ -43,17 +45,32 @@ class Window(NamedTuple):
     copies: int = 1  # of each group, each with its own values of the random slopes and variances
 
 
+def enough_waves(text: Specification) -> int:
+    """Past these, a constant model's moments tell nothing new.
+
+    With n hidden states, the past shows all it can of them in n waves, the future in n more, and their recursion
+    takes another n. The unit means count as one such state.
+    """
+    lags = longest_lags([row for row in text.paths if row.level == 1])
+    hidden = 1 + sum(lags.get(name, 0) for name in text.latent)
+    return text.max_lag + 3 * hidden + 1
+
+
 class Study(NamedTuple):
     text: Specification
     design: Design
     table: Specification
 
     @property
-    def has_few_waves(self) -> bool:
-        """Whether the data are many short series, and not one long one."""
-        design = self.design
-        is_study = design.is_panel or design.has_days or bool(design.by_wave) or design.initial == "free"
-        return is_study or self.table.between is not None
+    def is_endless(self) -> bool:
+        """Whether to judge one long series for each group, as also where a long panel's start is too large to write."""
+        text, design = self.text, self.design
+        if design.by_wave or design.initial == "free":
+            return False
+        if not (design.is_panel or design.has_days or self.table.between):
+            return True
+        is_long = design.waves is None or design.waves >= max(enough_waves(text), self.table.last_wave + 1)
+        return is_long and text.max_lag > 1 and text.max_lag * len(text.variables) > _LARGEST_START
 
     @property
     def is_stationary(self) -> bool:
