@@ -154,7 +154,7 @@ class Posterior:
         self.order, size = order, order.size
         band, right = np.zeros(size * order.height), np.zeros(size)
         band[:: order.height] = order.prior
-        self._whitened: list[tuple[Floats, Floats]] = []
+        self.whitened: list[tuple[Floats, Floats]] = []
         deviance = -LOG_TWO_PI * len(order.cells)
         for part, band_cells, density, extra in zip(order.parts, order.band_cells, densities, extras, strict=True):
             weights, omega = (
@@ -168,7 +168,7 @@ class Posterior:
             products, pulls = weights.T @ scaled, (part.table @ weights.T) @ scaled
             band += np.bincount(band_cells, products.take(part.pair), len(band))
             right -= np.bincount(part.position, pulls.take(part.entry), size)
-            self._whitened.append((weights, precision))
+            self.whitened.append((weights, precision))
 
         self.factor = BandedFactor(band.reshape(size, order.height).T, size - len(order.cells))
         self.mean = self.factor.solve(right[:, None])[:, 0]
@@ -176,13 +176,13 @@ class Posterior:
             raise np.linalg.LinAlgError
         deviance += self.factor.log_determinant + order.prior @ self.mean**2
 
-        self._filled: list[tuple[Floats, Floats]] = []
-        for part, (weights, precision) in zip(order.parts, self._whitened, strict=True):
+        self.filled: list[tuple[Floats, Floats]] = []
+        for part, (weights, precision) in zip(order.parts, self.whitened, strict=True):
             table = part.table.copy()
             table.put(part.entry, self.mean[part.position])
             residuals = table @ weights.T
             deviance += np.vdot(precision, residuals.T @ residuals)
-            self._filled.append((table, residuals))
+            self.filled.append((table, residuals))
         self.value = -float(deviance) / 2
 
     @cached_property
@@ -203,14 +203,17 @@ class Posterior:
 
     def products(self, block: int) -> Floats:
         """The expected cross-products of a block's columns."""
-        table, width = self._filled[block][0], self.order.parts[block].width
+        table, width = self.filled[block][0], self.order.parts[block].width
         return np.asarray(table.T @ table + self._covariances[block])[:width, :width]
 
-    def gradients(self) -> list[Density]:
+    def gradients(self, shifts: Sequence[tuple[Floats, Floats]] | None = None) -> list[Density]:
+        """`shifts` add to each block's expected table and summed covariance, where further unknowns move its cells."""
         gradients = []
-        for part, (weights, precision), (table, residuals), covariance in zip(
-            self.order.parts, self._whitened, self._filled, self._covariances, strict=True
-        ):
+        for block, (part, (weights, precision)) in enumerate(zip(self.order.parts, self.whitened, strict=True)):
+            (table, residuals), covariance = self.filled[block], self._covariances[block]
+            if shifts is not None:
+                table, covariance = table + shifts[block][0], covariance + shifts[block][1]
+                residuals = table @ weights.T
             spread, size = weights @ covariance, len(weights)
             by_weights = -precision @ (residuals.T @ table + spread)
             by_weights[:, :size] += part.count * invert(weights[:, :size]).T

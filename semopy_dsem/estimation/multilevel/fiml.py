@@ -22,7 +22,7 @@ from ...system import Floats, Integers
 from ..linear_algebra import LOG_TWO_PI
 from .between_level import UnitIntegrals, between_models
 from .implied_moments import ImpliedMoments, masked_inverse
-from .likelihood import PanelLikelihood, PanelPoint
+from .likelihood import PanelLikelihood, PanelPoint, sums_by
 from .matrices import Cells
 from .pieces import Cuts, Pieces, unrolled_pieces
 
@@ -46,12 +46,6 @@ class PatternLikelihood(PanelLikelihood):
         return PatternPoint(self, internal)
 
 
-def _sums_by(index: Integers, rows: Floats, size: int) -> Floats:
-    width = rows[0].size
-    places = (index[:, None] * width + np.arange(width)).ravel()
-    return np.asarray(np.bincount(places, rows.ravel(), size * width), np.float64).reshape(size, *rows.shape[1:])
-
-
 class _Density:
     """Of the pieces of one shape. Their columns are the outcomes, the regressors and the level 2 variables."""
 
@@ -70,8 +64,8 @@ class _Density:
         """In each unit's level 2 variables."""
         pieces, units = self.pieces, len(pull)
         gains, sums = (self.loadings.T @ self.whitening)[pieces.cluster_pattern], pieces.cluster_sums
-        pull += _sums_by(pieces.cluster_unit, np.einsum("cij,cj->ci", gains[:, :, : self.given], sums[:, :-1]), units)
-        precision -= _sums_by(pieces.cluster_unit, gains[:, :, self.given :] * sums[:, -1, None, None], units)
+        pull += sums_by(pieces.cluster_unit, np.einsum("cij,cj->ci", gains[:, :, : self.given], sums[:, :-1]), units)
+        precision -= sums_by(pieces.cluster_unit, gains[:, :, self.given :] * sums[:, -1, None, None], units)
 
     def fill_in(self, integrals: UnitIntegrals) -> None:
         """Extends the cross-products to the level 2 variables, by their posterior moments."""
@@ -231,7 +225,7 @@ class PatternPoint(PanelPoint):
             pieces = density.pieces
             if by_unit:
                 own = density.piece_scores(jacobian, effects, pieces.cluster_firsts)
-                parts[0][:, active] += _sums_by(pieces.cluster_unit, own, units)
+                parts[0][:, active] += sums_by(pieces.cluster_unit, own, units)
             else:
                 parts.append(np.zeros((len(pieces.data), len(self.internal))))
                 parts[-1][:, active] = density.piece_scores(jacobian, effects, np.arange(len(pieces.data)))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...system import Floats
+from ...system import Floats, Integers
 from .matrices import Cells
 from .unit_factors import LEAST_SHARE_UNEXPLAINED, STANDARDISED
 
@@ -16,6 +16,13 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _SHARE_OF_ROUGHNESS = 0.05
+
+
+def sums_by(index: Integers, rows: Floats, size: int) -> Floats:
+    """The sum of the rows that share each index."""
+    width = int(np.prod(rows.shape[1:]))
+    places = (index[:, None] * width + np.arange(width)).ravel()
+    return np.asarray(np.bincount(places, rows.ravel(), size * width), np.float64).reshape(size, *rows.shape[1:])
 
 
 def sample_products(table: Floats) -> Floats:
@@ -39,14 +46,25 @@ class RegressionMetric:
         panel, cells, study = self.panel, self.cells, self.panel.study
         blocks = []
         for regime, places in enumerate(cells.places.within):
-            blocks.append((places, panel.columns(panel.given, panel.rows_of(regime), panel.unit_values)))
+            rows = panel.rows_of(regime)
+            table = panel.columns(panel.given, rows, panel.unit_values)
+            products = sample_products(table)
+            if panel.effects and len(rows):
+                # Beside a unit mean, what is constant within a unit says about as much as one of its rows.
+                counts = np.bincount(study.unit[rows], minlength=study.units)
+                sums = sums_by(study.unit[rows], np.nan_to_num(table), study.units)
+                products -= sums.T @ (sums / (counts[:, None] + 1))
+                unseen = cells.effect_column - len(places) + np.flatnonzero(np.isnan(panel.unit_values).all(axis=0))
+                products[unseen, unseen] = (counts / (counts + 1)).sum()
+            blocks.append((places, products, len(rows)))
         for group, places in enumerate(cells.places.between):
-            blocks.append((places, np.hstack([panel.unit_values, panel.unit_known_values])[study.unit_group == group]))
+            table = np.hstack([panel.unit_values, panel.unit_known_values])[study.unit_group == group]
+            blocks.append((places, sample_products(table), len(table)))
         ones, others, entries = [], [], []
-        for places, table in blocks:
+        for places, of_columns, count in blocks:
             products = np.zeros((places.shape[1],) * 2)
-            products[: len(places), : len(places)] = np.eye(len(places)) * max(len(table), 1) / 2
-            products[len(places) :, len(places) :] = sample_products(table) + 1e-6 * np.eye(table.shape[1])
+            products[: len(places), : len(places)] = np.eye(len(places)) * max(count, 1) / 2
+            products[len(places) :, len(places) :] = of_columns + 1e-6 * np.eye(len(of_columns))
             is_free = cells.is_free[places]
             equation, one, other = np.nonzero(is_free[:, :, None] & is_free[:, None, :] & (products != 0))
             ones.append(places[equation, one])
@@ -55,7 +73,7 @@ class RegressionMetric:
         return csr_array((np.concatenate(entries), (np.concatenate(ones), np.concatenate(others))), (cells.size,) * 2)
 
     @cached_property
-    def _least_variances(self) -> tuple[Floats, Floats]:
+    def least_variances(self) -> tuple[Floats, Floats]:
         """What the data cannot tell from zero at each level, which keeps the metric finite at a variance of zero."""
         panel, study = self.panel, self.panel.study
         steps = np.diff(panel.given, axis=0)[np.diff(study.unit) == 0]
@@ -82,7 +100,7 @@ class RegressionMetric:
         loadings = np.where(cells.split(cells.is_free).within, 0.0, within)[:, :, cells.effect_column :]
         variances = within.diagonal(axis1=1, axis2=2).clip(0) + loadings**2 @ between_variances.mean(axis=0)
         for own, variance, least in zip(
-            cells.split(weights), (variances, between_variances), self._least_variances, strict=False
+            cells.split(weights), (variances, between_variances), self.least_variances, strict=False
         ):
             inverse_sd = (variance + least) ** -0.5
             own[:] = inverse_sd[:, :, None]

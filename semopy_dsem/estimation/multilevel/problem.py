@@ -25,12 +25,12 @@ from .matrices import COMPLEX_STEP, Cells
 from .panel import Panel
 from .pieces import cut
 from .random_rows import scaled_covariances
-from .state_space import FilterLikelihood
+from .state_space import BandedLikelihood
 from .study import read_study
 from .unit_factors import LEAST_SHARE_UNEXPLAINED, STANDARDISED, Form, free_equations, with_factors
 
 _STEEPEST_START = 30  # standardised; such a path runs off to infinity where its unit mean has no variance
-_OPERATIONS_PER_FILTER_STEP = 2e6
+_BANDED_OPERATIONS, _BANDED_OVERHEAD = 300, 2000  # for each cell and parameter; in cells, for each regime
 
 
 class PanelData:
@@ -103,12 +103,13 @@ class PanelProblem:
     @cached_property
     def likelihood(self) -> PanelLikelihood:
         """Of a table without random rows. Both kinds are exact, so the choice is one of speed."""
-        cuts, study = cut(self.panel), self.data.study
-        steps = np.bincount(study.unit).max() if self.panel.effects else study.place.max() + 1
-        filter_cost = (steps + len(study.place) / 50) * (len(self.free) + 50) * _OPERATIONS_PER_FILTER_STEP
-        if self.design.by_wave or cuts.unrolling_cost(self.panel) < filter_cost:
-            return PatternLikelihood(self.cells, cuts)
-        return FilterLikelihood(self.cells)
+        cuts = cut(self.panel)
+        banded_cost = (
+            (self.panel.values.size + _BANDED_OVERHEAD * len(self.panel.regimes)) * len(self.free) * _BANDED_OPERATIONS
+        )
+        if self.table.latent and cuts.unrolling_cost(self.panel) > banded_cost:
+            return BandedLikelihood(self.cells)
+        return PatternLikelihood(self.cells, cuts)
 
     @cached_property
     def constraints(self) -> Constraints:

@@ -1,0 +1,105 @@
+"""Every form of a panel's likelihood against a dense reference, and its derivatives against differences."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from panel_reference import dense_loglik
+
+from semopy_dsem.data import series_for
+from semopy_dsem.estimation.multilevel import PanelData, PanelProblem, PanelStarts, cut
+from semopy_dsem.estimation.multilevel.fiml import PatternLikelihood
+from semopy_dsem.estimation.multilevel.kalman_filter import Chains, KalmanFilter
+from semopy_dsem.estimation.multilevel.state_space import BandedLikelihood
+from semopy_dsem.options import FitOptions
+from semopy_dsem.syntax import read_model
+
+FACTOR = "f =~ a + b + c; f ~ L1(f) + x"
+LEVELS = "level: 1\n y ~ L1(y) + x\n a ~ y\nlevel: 2\n y ~ arm + a\n score ~ y"
+# The text, then units, days, waves and options.
+CASES = {
+    "unrestricted source": ("y ~ L1(y) + x + arm + clock", 48, 1, 3, {}),
+    "no feedback": ("y ~ L1(y) + x + score", 44, 1, 4, {"feedback": False}),
+    "long, two lags": ("y ~ L1:2(y) + x + score + L1(clock)", 14, 1, 14, {}),
+    "diary": ("y ~ L1(y) + x + arm", 8, 3, 4, {}),
+    "stationary": ("y ~ L1(y) + x + arm", 4, 2, 4, {"initial": "stationary"}),
+    "stationary factor": (FACTOR, 3, 1, 5, {"initial": "stationary"}),
+    "factor diary": (FACTOR, 8, 2, 3, {}),
+    "factor panel": (FACTOR, 10, 1, 7, {}),
+    "no measurement error": ("f =~ a; a ~~ 0*a; f ~ L1(f)", 8, 1, 6, {}),
+    "static": ("y ~ x + score", 10, 1, 4, {}),
+    "loop by wave": ("y ~ x + L1(y); x ~ y + L1(x)", 12, 1, 4, {"initial": "free", "by_wave": ("paths", "intercepts")}),
+    "variances by wave": ("y ~ L1(y + x); x ~ L1(x)", 12, 1, 4, {"by_wave": ("variances",)}),
+    "two levels": (LEVELS, 12, 2, 4, {}),
+    "two levels, one day": (LEVELS, 14, 1, 3, {}),
+    "groups": ("y ~ L1(y) + x", 16, 1, 4, {"group": "g"}),
+    "pooled groups": ("y ~ L1(y) + x", 16, 1, 4, {"group": "g", "intercepts": "pooled"}),
+    "random walk": ("y ~ 1*L1(y) + a; a ~ L1(a) + x", 12, 1, 5, {}),
+    "nonlinear tie": ("y ~ p*L1(y) + q*a; a ~ L1(a); q == p^2", 10, 1, 14, {}),
+}
+
+
+def noise(units, days, waves, random):
+    keys = pd.MultiIndex.from_product([range(units), range(days), range(waves)], names=["id", "day", "t"])
+    frame = keys.to_frame(index=False)
+    for name in "xyabc":
+        frame[name] = 3 + random.normal(size=len(frame)) + random.normal(size=units)[frame.id]
+        frame.loc[(random.random(len(frame)) < 0.15) & (frame.index % 5 > 0), name] = np.nan
+    score = np.where(np.arange(units) % 5, random.normal(size=units), np.nan)
+    return frame.assign(
+        arm=random.normal(size=units)[frame.id], score=score[frame.id], clock=frame.t**1.5, g=frame.id % 2
+    )
+
+
+@pytest.fixture(params=CASES, scope="module")
+def case(request):
+    text, units, days, waves, keywords = CASES[request.param]
+    random = np.random.default_rng(0)
+    frame, options = noise(units, days, waves, random), FitOptions("t", "id", "day", **keywords)
+    written = read_model(text, groups=("0", "1") if "group" in keywords else ())
+    problem = PanelProblem(PanelData(written, series_for(written, frame, options), options))
+    start = next(next(iter(PanelStarts(problem))))
+    return problem, start + 0.02 * random.normal(size=len(start)), frame
+
+
+def likelihoods(problem):
+    yield PatternLikelihood(problem.cells, cut(problem.panel))
+    yield PatternLikelihood(problem.cells, cut(problem.panel, always=True))
+    if problem.table.latent:
+        yield BandedLikelihood(problem.cells)
+
+
+def test_value_is_the_density_of_the_explicit_table(case):
+    problem, internal, frame = case
+    expected = dense_loglik(problem.table, problem.theta(internal), frame, stationary=problem.start == "stationary")
+    values = [likelihood.at(internal).value for likelihood in likelihoods(problem)]
+    values.append(KalmanFilter(Chains(problem.cells), problem.cells(internal)).logliks.sum())
+    assert np.array(values) + problem.loglik_constant == pytest.approx(expected, abs=1e-5)
+
+
+def test_score_and_information_are_its_derivatives(case):
+    problem, internal, _ = case
+    direction = 1e-5 * np.random.default_rng(1).normal(size=len(internal))
+    for likelihood in likelihoods(problem):
+        behind, here, ahead = (likelihood.at(internal + step * direction) for step in (-1, 0, 1))
+        assert here.score @ direction == pytest.approx((ahead.value - behind.value) / 2, abs=3e-8)
+        if likelihood.has_analytic_information:
+            assert here.observed_information() @ direction == pytest.approx((behind.score - ahead.score) / 2, abs=1e-6)
+
+
+def test_scores_of_units_are_the_filters(case):
+    problem, internal, _ = case
+    chains, values = Chains(problem.cells), problem.cells(internal)
+    by_chain = problem.cells.score(internal, values, KalmanFilter(chains, values).gradients())
+    expected = pd.DataFrame(by_chain).groupby(chains.unit).sum().to_numpy()
+    for likelihood in likelihoods(problem):
+        point = likelihood.at(internal)
+        assert point.scores() == pytest.approx(expected, abs=1e-4)
+        assert point.score == pytest.approx(expected.sum(axis=0), abs=1e-4)
+
+
+def test_the_table_and_the_optimisers_parameters_convert_both_ways(case):
+    problem, internal, _ = case
+    theta, step = problem.theta(internal), 1e-6 * np.random.default_rng(2).normal(size=len(internal))
+    assert problem.theta(problem.internal(theta)) == pytest.approx(theta, abs=1e-7)
+    change = (problem.theta(internal + step) - problem.theta(internal - step)) / 2
+    assert problem.theta_jacobian(internal) @ step == pytest.approx(change, abs=1e-10)
