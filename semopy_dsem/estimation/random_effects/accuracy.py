@@ -1,0 +1,93 @@
+"""How finely to integrate, and when the surrogate's curvature needs correcting.
+
+Long series have nearly normal posteriors, and the smallest rule serves. Short ones get a finer one: a grid is refined
+until the log-likelihood stops changing, and draws are added in proportion to the variance of their log weights. Costs
+are counted in operations and never timed, so every run makes the same choices.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...system import Floats
+from ..optimize import information_by_differences
+from .model import Integration, RandomEffectsModel
+from .quadrature import Rule
+from .sites import Sites
+from .surrogate import SurrogatePoint, point_of
+
+# By the number of effects: the points in each dimension, and the change in the log-likelihood that ends the refinement.
+_GRIDS = {1: (5, 9, 15, 25, 41, 71), 2: (3, 5, 7, 11, 17, 25, 37), 3: (3, 5, 7, 9, 13)}
+_GRID_TOLERANCE = {1: 0.002, 2: 0.004, 3: 0.1}
+_PAIRS_PER_ROUGHNESS, _USUAL_ROTATIONS, _MOST_ROTATIONS = 400, 8, 64
+_NORMAL = 1e-10  # a roughness that is only rounding
+_CHEAP_WORK = 3e6  # of one pass over the data, in the units of `Block.work`
+_SHORT_SERIES, _LONG_SERIES = 25, 100  # rows of the median unit
+
+
+def first_rule(model: RandomEffectsModel) -> Rule:
+    count = model.within.random
+    return Rule(count, points=_GRIDS[count][0]) if count in _GRIDS else Rule(count, rotations=1)
+
+
+def is_costly(model: RandomEffectsModel) -> bool:
+    """Whether passes over the data take most of the time, and the series are long enough to need few."""
+    return bool(model.work * first_rule(model).size > _CHEAP_WORK and np.median(model.rows) >= _SHORT_SERIES)
+
+
+def refined(model: RandomEffectsModel, integration: Integration) -> Integration:
+    """The same integral by a rule that is accurate enough."""
+    count, roughness = model.within.random, integration.integral.roughness
+    if roughness.max() < _NORMAL:
+        return integration
+    if count not in _GRIDS:
+        needed = np.ceil(_PAIRS_PER_ROUGHNESS * roughness.mean() / count)
+        affordable = min(_CHEAP_WORK / (model.work * first_rule(model).size), _USUAL_ROTATIONS)
+        rule = Rule(count, rotations=int(np.clip(max(needed, affordable), 1, _MOST_ROTATIONS)))
+        finer = None if rule == integration.rule else model.integrate(integration.internal, integration.proposals, rule)
+        return finer or integration
+    for points in (points for points in _GRIDS[count] if points > integration.rule.points):
+        finer = model.integrate(integration.internal, integration.proposals, Rule(count, points))
+        if finer is None:
+            break
+        change = finer.sites.value - integration.sites.value
+        if max(abs(change.sum()), np.linalg.norm(change)) < _GRID_TOLERANCE[count]:
+            return integration if count == 3 and integration.rule.is_fine else finer
+        integration = finer
+    return integration
+
+
+@dataclass(frozen=True, eq=False)
+class _Reintegrated:
+    """The marginal likelihood itself, near the point that the proposals were made for."""
+
+    model: RandomEffectsModel
+    proposals: Sites
+    rule: Rule
+
+    has_cheap_information = has_analytic_information = False
+    rows = 0
+
+    def at(self, internal: Floats) -> SurrogatePoint | None:
+        return point_of(self.model, self.model.integrate(internal, self.proposals, self.rule))
+
+
+def missed_information(model: RandomEffectsModel, integration: Integration) -> Floats:
+    """The observed information by differences of the score, less the surrogate's, which is right in long series."""
+    nothing, rule = np.zeros((len(integration.internal),) * 2), first_rule(model)
+    if is_costly(model):
+        return nothing
+    if np.median(model.rows) < _SHORT_SERIES:
+        rule = Rule(
+            rule.dimensions,
+            min(integration.rule.points, 9 if rule.dimensions == 1 else 5),
+            min(integration.rule.rotations, 4),
+        )
+    likelihood = _Reintegrated(model, integration.proposals, rule)
+    base, modelled = likelihood.at(integration.internal), point_of(model, integration)
+    if base is None or modelled is None:
+        return nothing
+    missed = information_by_differences(likelihood, base) - modelled.observed_information()
+    return missed if np.isfinite(missed).all() else nothing

@@ -1,0 +1,132 @@
+"""A unit's log-likelihood given its random slopes and variances, with its gradient.
+
+Given those, the unit is linear and Gaussian. The Kalman filter integrates its latent variables and missing cells, and
+leaves a quadratic `h' u - u' J u / 2` in its means `u`, which is integrated exactly over their normal distribution.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...system import Floats
+from .kalman_filter import Filter, StateSpace
+from .pieces import Batch
+from .stacks import identity, inverse_and_log_determinant, product, transposed
+from .within import Regime, Within
+
+_CHUNK_CELLS = 2_000_000  # what one pass of the filter holds at a time, so that it stays in the processor's cache
+
+
+class Evaluation(NamedTuple):
+    """Arrays end in the axes (nodes, units)."""
+
+    value: Floats
+    gradient: Floats  # in the random slopes and variances, the prior mean of the unit means, and level 1 parameters
+    mean_information: Floats  # minus the Hessian in that prior mean
+
+
+class Block:
+    """Some consecutive units, which are evaluated together."""
+
+    def __init__(self, within: Within, units: range, batches: Sequence[Batch]) -> None:
+        self.within, self.units, self._batches = within, slice(units.start, units.stop), batches
+        size = within.outputs
+        self.work = sum(
+            len(batch.counts) * size * (size + step.values.shape[1]) for batch in batches for step in batch.steps
+        )
+
+    def evaluate(self, cells: Floats, slopes: Floats, effects: Floats, mean_root: Floats) -> Evaluation:
+        """`cells` are those at effects of zero, (cells, nodes or 1), with derivatives `slopes` in the parameters.
+
+        `effects` holds the random slopes and variances and then the prior mean of the unit means. `mean_root` is a root
+        of their prior covariance, (means, means, 1, units).
+        """
+        nodes = effects.shape[1]
+        cells = np.broadcast_to(cells, (len(cells), nodes))
+        edges = np.linspace(0, nodes, min(nodes, 1 + nodes * self.work // _CHUNK_CELLS) + 1).astype(int)
+        parts = [
+            self._evaluate(cells[:, chunk, None], slopes, effects[:, chunk], mean_root)
+            for chunk in map(slice, edges[:-1], edges[1:])
+        ]
+        return Evaluation(*(np.concatenate(arrays, axis=-2) for arrays in zip(*parts, strict=True)))
+
+    def _evaluate(self, fixed: Floats, slopes: Floats, effects: Floats, mean_root: Floats) -> Evaluation:
+        within, stack = self.within, effects.shape[1:]
+        random, prior_mean = effects[: within.random], effects[within.random :]
+        cells, multiplier = within.cells_at(fixed, random)
+        forms = [_ReducedForm(regime, cells, within.shift) for regime in within.regimes]
+
+        leading = 1 + len(prior_mean)
+        deviance, squares, filters = np.zeros(stack), np.zeros((leading, leading, *stack)), []
+        for batch in self._batches:
+            regimes = {step.regime for step in batch.steps}
+            systems = {r: StateSpace(*map(batch.owners.select, forms[r].system)) for r in regimes}
+            filters.append(Filter(batch, systems, within.next_state, leading))
+            batch.owners.add(filters[-1].deviance, deviance)
+            batch.owners.add(filters[-1].squares, squares)
+        value, by_mean, mean_information, moments = _integrate_means(squares, prior_mean, mean_root)
+
+        totals = [StateSpace(*map(np.zeros_like, form.system)) for form in forms]
+        for batch, one in zip(self._batches, filters, strict=True):
+            for regime, derivatives in one.derivatives(batch.owners.select(moments)).items():
+                for total, part in zip(totals[regime], derivatives, strict=True):
+                    batch.owners.add(part, total)
+        by_cell = np.zeros_like(cells)
+        for form, derivatives in zip(forms, totals, strict=True):
+            form.set_gradient(by_cell, derivatives)
+        by_random = np.tensordot(within.exponents.T, by_cell[within.scaled] * cells[within.scaled], 1)
+        by_cell[within.scaled] *= multiplier
+        by_random += np.tensordot(within.loadings.T, by_cell, 1)
+        gradient = np.concatenate([by_random, by_mean, np.tensordot(slopes.T, by_cell, 1)])
+        return Evaluation(value - deviance / 2, gradient, mean_information)
+
+
+def _integrate_means(squares: Floats, prior_mean: Floats, root: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """The integral's log, its gradient and information in the prior mean, and the posterior moments of `[1, u]`."""
+    information, pull, prior_mean = squares[1:, 1:], -squares[1:, :1], prior_mean[:, None]
+    standardised = identity(len(root)) + product(transposed(root), product(information, root))
+    inverse, log_determinant = inverse_and_log_determinant(standardised)
+    covariance = product(root, product(inverse, transposed(root)))
+    slope = pull - product(information, prior_mean)
+    move = product(covariance, slope)
+    value = (((pull + slope) * prior_mean + slope * move).sum(axis=(0, 1)) - squares[0, 0] - log_determinant) / 2
+    mean = np.concatenate([np.ones((1, 1, *value.shape)), prior_mean + move])
+    moments = mean * transposed(mean)
+    moments[1:, 1:] += covariance
+    remaining = information - product(information, product(covariance, information))
+    return value, (slope - product(information, move))[:, 0], remaining, moments
+
+
+class _ReducedForm:
+    """A regime's equations solved for their own variables, at every node."""
+
+    def __init__(self, regime: Regime, cells: Floats, shift: Floats) -> None:
+        self._regime, self._lags, stack = regime, shift.shape[1], cells.shape[1:]
+        self._slopes, self._noise = cells[regime.slopes], cells[regime.omega]
+        self._impact = None
+        if regime.current is not None:
+            self._impact = inverse_and_log_determinant(identity(len(regime.omega)) - cells[regime.current])[0]
+            self._slopes = product(self._impact, self._slopes)
+            self._noise = product(self._impact, product(self._noise, transposed(self._impact)))
+        self.system = StateSpace(self._slopes[:, : self._lags], self._slopes[:, self._lags :], self._noise)
+        if len(shift):
+            kept, none = (0, len(shift)), (0, 0)
+            self.system = StateSpace(
+                np.concatenate([self.system.transition, np.broadcast_to(shift[:, :, None, None], shift.shape + stack)]),
+                np.pad(self.system.forcing, (kept, none, none, none)),
+                np.pad(self._noise, (kept, kept, none, none)),
+            )
+
+    def set_gradient(self, by_cell: Floats, derivatives: StateSpace) -> None:
+        regime, size = self._regime, len(self._noise)
+        by_slopes = np.concatenate([derivatives.transition[:size], derivatives.forcing[:size]], axis=1)
+        by_noise = derivatives.noise[:size, :size]
+        if self._impact is not None:
+            back = transposed(self._impact)
+            by_slopes, by_noise = product(back, by_slopes), product(back, by_noise)
+            by_cell[regime.current] = product(by_slopes, transposed(self._slopes)) + 2 * product(by_noise, self._noise)
+            by_noise = product(by_noise, self._impact)
+        by_cell[regime.slopes], by_cell[regime.omega] = by_slopes, by_noise

@@ -1,0 +1,164 @@
+"""What the fit of a panel asks of its random effects: the maximum, the likelihood at given values, and notes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+
+import numpy as np
+
+from ...errors import ConvergenceError, OptionError
+from ...phrases import listed
+from ...system import Floats
+from ..linear_algebra import diagonal_scale, regularised, semidefinite
+from ..multilevel import PanelProblem
+from ..optimize import Likelihood, OptimizeResult
+from .accuracy import first_rule, is_costly, missed_information, refined
+from .first_waves import WorkingTable, has_ridge, limit_first_waves
+from .maximisation import Maximiser, adapted
+from .model import Integration, RandomEffectsModel
+from .quadrature import Rule
+from .starting_values import Start, starts
+from .surrogate import SurrogatePoint, point_of
+
+_SETTLED = 1e-5
+_NO_VARIANCE = 1e-3  # in standard errors
+
+
+class MarginalPoint:
+    """The marginal likelihood of the standardised data, in the problem's parameters."""
+
+    def __init__(
+        self, problem: PanelProblem, table: WorkingTable, point: SurrogatePoint, information: Callable[[], Floats]
+    ) -> None:
+        self.internal, self.value, self.likelihood = (
+            table.outward(point.internal),
+            point.log_likelihood,
+            point.likelihood,
+        )
+        self._point, self._information, self._effects = point, information, len(problem.panel.effects)
+        self._jacobian = table.inward_jacobian(self.internal)
+
+    @property
+    def score(self) -> Floats:
+        return self._point.score @ self._jacobian
+
+    def scores(self, by_unit: bool = True) -> Floats:
+        """Only whole units are independent."""
+        return self._point.scores() @ self._jacobian
+
+    def metric(self) -> Floats:
+        return self._jacobian.T @ self._point.metric() @ self._jacobian
+
+    def observed_information(self) -> Floats:
+        return self._jacobian.T @ self._information() @ self._jacobian
+
+    def expected_information(self) -> Floats:
+        """It has no closed form, and the observed information estimates it."""
+        return self.observed_information()
+
+    def unit_effects(self) -> tuple[Floats, Floats]:
+        """The posterior means and covariances of each unit's level 2 variables, in standard units."""
+        mean, covariance = self._point.unit_effects()
+        return mean[:, : self._effects], covariance[:, : self._effects, : self._effects]
+
+
+def _require_own_start(problem: PanelProblem) -> None:
+    if problem.start in ("stationary", "zero"):
+        raise OptionError(
+            f"initial='{problem.start}' cannot be used with rv(): a normal slope can pass 1, so some units have no "
+            "long-run mean or variance to start from. Leave initial= out, or use initial='free'."
+        )
+
+
+def _first_integration(
+    model: RandomEffectsModel, internal: Floats, rule: Rule, drift: float = np.inf
+) -> Integration | None:
+    try:
+        return adapted(model, internal, model.first_proposals(internal), rule, drift)
+    except np.linalg.LinAlgError:
+        return None
+
+
+def _maximum_from(problem: PanelProblem, start: Start) -> tuple[WorkingTable, OptimizeResult | None]:
+    table = WorkingTable(problem, moves_first_waves=has_ridge(problem, start.internal))
+    model, constraints = RandomEffectsModel(table.cells), table.constraints
+    rule, internal = first_rule(model), np.clip(table.inward(start.internal), constraints.lower, constraints.upper)
+    integration = _first_integration(
+        model, internal, Rule(rule.dimensions) if is_costly(model) and rule.rotations else rule
+    )
+    if integration is None:
+        return table, None
+    if start.information is not None and table.cells is problem.cells:
+        own = np.ix_(model.within.parameters, model.within.parameters)
+        integration = integration.with_curvature(
+            integration.sites.cross_information, semidefinite(start.information[own])
+        )
+    return table, Maximiser(model, constraints, integration).maximise()
+
+
+def maximise_marginal_likelihood(
+    problem: PanelProblem, start: Mapping[str, float] | None
+) -> tuple[Likelihood | None, OptimizeResult | None, list[str]]:
+    """A `start` is used if it has every parameter. The optimum is None if no start gives the data a density."""
+    _require_own_start(problem)
+    limit_first_waves(problem)
+    optimum = None
+    for first in starts(problem, start or {}):
+        table, optimum = _maximum_from(problem, first)
+        if optimum is not None and optimum.is_maximum:
+            break
+    if optimum is None or not isinstance(inner := optimum.point, SurrogatePoint):
+        return None, None, []
+    information = optimum.information
+    point = MarginalPoint(problem, table, inner, lambda: information)
+    optimum = optimum._replace(
+        point=point, information=point.observed_information(), metric=regularised(point.metric())
+    )
+    return point.likelihood, optimum, list(_notes(problem, table, inner))
+
+
+def marginal_likelihood_at(problem: PanelProblem, internal: Floats) -> MarginalPoint:
+    _require_own_start(problem)
+    table = WorkingTable(problem, moves_first_waves=has_ridge(problem, internal))
+    model = RandomEffectsModel(table.cells)
+    settled = _first_integration(model, table.inward(internal), first_rule(model), _SETTLED * model.within.random)
+    integration = None if settled is None else refined(model, settled)
+    point = point_of(model, integration)
+    if integration is None or point is None:
+        raise ConvergenceError(
+            "At these values of the parameters, some units' data have no density: a variance is not positive."
+        )
+
+    @cache
+    def information() -> Floats:
+        measured = model.measure_curvature(integration, 1 / diagonal_scale(point.metric()))
+        return (point_of(model, measured) or point).observed_information() + missed_information(model, measured)
+
+    return MarginalPoint(problem, table, point, information)
+
+
+def _notes(problem: PanelProblem, table: WorkingTable, point: SurrogatePoint) -> Iterator[str]:
+    effects, random = table.cells.panel.effects, {row.random for row in problem.random_rows}
+    written = {row.left for row in problem.table.covariances if row.level == 2 and not row.is_implicit}
+    constant: dict[str, None] = {}
+    dependent: dict[str, None] = {}
+    for level, scale, penalty in zip(point.levels, point.scales(), point.penalties, strict=False):
+        is_zero = level.omega.diagonal() < _NO_VARIANCE * scale**2
+        is_free = table.cells.is_free[level.group.matrix.diagonal()]
+        constant |= dict.fromkeys(effects[i] for i in np.flatnonzero(is_zero & is_free) if effects[i] in random)
+        directions = penalty.singular_directions()
+        if directions.shape[1] > np.count_nonzero(is_zero & directions.any(axis=1)):
+            names = [effects[i] for i in np.flatnonzero((np.abs(directions) > 0.1).any(axis=1))]
+            dependent |= dict.fromkeys(names if written.issuperset(names) else ())
+    if constant:
+        yield (
+            f"Estimated at zero: the variance of {listed(constant, quote='`')}. Beyond any predictors, these data "
+            "show no differences between units there. The other estimates hold."
+        )
+    if dependent:
+        yield (
+            f"The covariance matrix of level 2 is estimated as singular, as with a correlation of 1 or -1, in "
+            f"{listed(dependent, quote='`')}. Standard errors treat that as known. The data may have too few units or "
+            "rows for so many covariances; fix some at 0."
+        )

@@ -1,0 +1,204 @@
+"""The maximum of the marginal likelihood, by turns of integrating and of maximising the surrogate.
+
+Each turn has the true score, so the turns stop where that is zero. They start with a small rule. Near the maximum the
+rule is refined and the surrogate's curvature corrected. A step that lowers the likelihood is damped and tried again,
+as in Levenberg and Marquardt's method.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...system import Floats
+from ..linear_algebra import Factor, diagonal_scale, regularised, semidefinite
+from ..optimize import Constraints, NewtonOptimizer, OptimizeResult
+from .accuracy import first_rule, is_costly, missed_information, refined
+from .model import Integration, RandomEffectsModel
+from .quadrature import Rule
+from .semidefinite import Cone
+from .sites import Sites
+from .surrogate import Surrogate, SurrogatePoint, point_of
+
+_ADAPTATIONS, _ROUGH_TURNS, _TURNS, _MULTIPLIER_UPDATES, _NEWTON_STEPS = 25, 10, 30, 12, 20
+_NEAR, _TOLERANCE, _COSTLY_TOLERANCE = 0.5, 0.002, 0.05  # in standard errors
+_FAR_DRIFT = 0.05  # for each effect
+_SLOW = 0.6  # the ratio of a step to the one before it
+_STALE = 0.01  # the relative change of a variance that calls for a new curvature
+_SLACK, _COARSE_SLACK = 0.05, 2.0  # how far a step may seem to lower the log-likelihood
+_USUAL_TURNS, _NO_GAIN = 12, 0.002
+_CREDIBLE_GAIN = 10.0  # of a surrogate that is still rising
+_LEAST_DAMPING, _MOST_DAMPING = 0.001, 1e4
+
+
+class _StuckError(Exception):
+    """No step raises the likelihood."""
+
+
+def adapted(
+    model: RandomEffectsModel, internal: Floats, proposals: Sites, rule: Rule, drift: float = np.inf
+) -> Integration | None:
+    """Integrates until the proposals have arrived, and have settled to within `drift`."""
+    for _ in range(_ADAPTATIONS):
+        integration = model.integrate(internal, proposals, rule)
+        if integration is None:
+            return None
+        if not integration.integral.is_cut_short.any() and integration.integral.drift.mean() <= drift:
+            return integration
+        proposals = integration.proposals
+    return integration if integration.integral.drift.mean() < 1 else None
+
+
+class Maximiser:
+    """Stands at `integration`. `optimum` is the maximum of its surrogate, `distance` standard errors away."""
+
+    def __init__(self, model: RandomEffectsModel, constraints: Constraints, integration: Integration) -> None:
+        self._model, self._constraints, self._integration = model, constraints, integration
+        self._metric = regularised(self._here().metric())
+        self._scales = 1 / diagonal_scale(self._metric)
+        self._missed = np.zeros_like(self._metric)
+        self._measured_at = self._corrected_at = np.full(len(self._scales), np.inf)
+        self._cones: list[Cone] = []
+        self._damping, self._distance, self._rate, self._turns = 0.0, np.inf, 0.0, 0
+
+    def _here(self) -> SurrogatePoint:
+        point = point_of(self._model, self._integration)
+        if point is None:
+            raise np.linalg.LinAlgError
+        return point
+
+    def maximise(self) -> OptimizeResult:
+        try:
+            if is_costly(self._model):
+                self._approach_cheaply()
+            else:
+                self._approach()
+            self._integration = refined(self._model, self._integration)
+            if optimum := self._finish():
+                return optimum
+        except _StuckError:
+            pass
+        here = self._here()
+        return OptimizeResult(here, False, np.zeros(0, np.intp), here.observed_information(), self._metric)
+
+    def _approach(self) -> None:
+        for _ in range(_ROUGH_TURNS):
+            self._measure()
+            if self._rate > _SLOW:
+                self._correct()
+            self._step(self._integration.rule)
+            if self._distance < _NEAR:
+                return
+
+    def _approach_cheaply(self) -> None:
+        """By simplex rules while the proposals are far off, with the curvature that the start came with."""
+        rule = first_rule(self._model)
+        if not self._integration.sites.parameter_information.any():
+            self._measure()
+        for _ in range(_ROUGH_TURNS):
+            if self._integration.integral.drift.mean() < _FAR_DRIFT * rule.dimensions:
+                break
+            self._step(self._integration.rule)
+        self._step(rule)
+
+    def _finish(self) -> OptimizeResult | None:
+        costly = is_costly(self._model)
+        self._corrected_at = np.full(len(self._scales), np.inf)
+        for _ in range(_TURNS):
+            moved = np.abs(self._integration.internal - self._measured_at) / self._scales
+            is_stale = moved[self._model.within.parameters].max(initial=0) > _STALE * np.sqrt(
+                self._model.rows.sum() / 2
+            )
+            if (
+                np.isinf(self._corrected_at).any()
+                or self._rate > _SLOW
+                or (is_stale if costly else self._distance > _NEAR)
+            ):
+                self._measure()
+                self._correct()
+            if optimum := self._step(self._integration.rule, _COSTLY_TOLERANCE if costly else _TOLERANCE):
+                return optimum
+        return None
+
+    def _measure(self) -> None:
+        self._integration = self._model.measure_curvature(self._integration, self._scales)
+        self._measured_at = self._integration.internal
+
+    def _correct(self) -> None:
+        self._missed = missed_information(self._model, self._integration)
+        self._corrected_at, self._distance = self._integration.internal, np.inf
+
+    def _step(self, rule: Rule, tolerance: float = 0.0) -> OptimizeResult | None:
+        """Moves to the surrogate's maximum, or returns that if the likelihood's is within `tolerance` of it."""
+        here = self._here()
+        self._turns += 1
+        while self._damping < _MOST_DAMPING:
+            if found := self._maximise_surrogate(here):
+                optimum, point = found
+                gain = point.log_likelihood - here.value
+                distance = _in_standard_errors(point.internal - here.internal, optimum)
+                if tolerance and self._has_arrived(distance, gain, tolerance):
+                    return optimum._replace(is_maximum=True)
+                # From a start whose covariance matrix is not semidefinite, the maximum lies downhill.
+                is_credible = optimum.is_maximum or -_NO_GAIN < gain < _CREDIBLE_GAIN
+                if is_credible and self._try(point, rule, here.value + min(gain, 0.0)):
+                    self._cones = [penalty.updated for penalty in point.penalties]
+                    self._distance, self._rate = distance, distance / max(self._distance, 1e-300)
+                    self._damping = self._damping / 10 if self._damping > 2 * _LEAST_DAMPING else 0.0
+                    return None
+            self._damping = max(10 * self._damping, _LEAST_DAMPING)
+        raise _StuckError
+
+    def _has_arrived(self, distance: float, gain: float, tolerance: float) -> bool:
+        """Steps that shrink at a steady rate have a known sum. On the crest of a ridge only the gains shrink."""
+        if self._turns > _USUAL_TURNS and self._damping < 2 * _LEAST_DAMPING and abs(gain) < _NO_GAIN:
+            return True
+        if np.isfinite(self._distance):
+            rate = float(np.clip(distance / max(self._distance, 1e-300), 0.05, 0.9))
+        else:
+            rate = 0.06 if is_costly(self._model) else 0.3
+        return not self._damping and distance * rate / (1 - rate) < tolerance
+
+    def _try(self, point: SurrogatePoint, rule: Rule, least_value: float) -> bool:
+        """The value is only as good as the rule and the proposals, so it may seem to fall a little."""
+        before, drift = self._integration, np.inf if rule.is_simplex else _FAR_DRIFT * rule.dimensions
+        trial = adapted(self._model, point.internal, before.proposals, rule, drift)
+        there = point_of(self._model, trial)
+        slack = (_SLACK if rule.is_fine else _COARSE_SLACK) + 0.1 * float(before.integral.drift.sum())
+        is_comparable = rule == before.rule and not rule.is_simplex
+        if trial is None or there is None or (is_comparable and there.value < least_value - slack):
+            return False
+        self._integration = trial
+        return True
+
+    def _maximise_surrogate(self, here: SurrogatePoint) -> tuple[OptimizeResult, SurrogatePoint] | None:
+        cones, added = here.cones(), self._missed + self._damping * self._metric
+        for number, earlier in enumerate(self._cones):
+            cones[number] = cones[number]._replace(multiplier=earlier.multiplier)
+        start, found = here.internal, None
+        for _ in range(_MULTIPLIER_UPDATES):
+            optimum = _climb(replace(here.likelihood, added=added, cones=cones), self._constraints, start)
+            if optimum is None or not isinstance(point := optimum.point, SurrogatePoint):
+                return None
+            cones, start, found = [penalty.updated for penalty in point.penalties], point.internal, (optimum, point)
+            if not optimum.is_maximum or max(penalty.violation for penalty in point.penalties) < 0.5:
+                break
+        return found
+
+
+def _climb(surrogate: Surrogate, constraints: Constraints, start: Floats) -> OptimizeResult | None:
+    """Gives up early, because far from its origin a surrogate may rise without end."""
+    point = surrogate.at(start)
+    if point is None:
+        return None
+    optimizer = NewtonOptimizer(surrogate, constraints, point)
+    optimizer.approach()
+    optimum = optimizer.finish(_NEWTON_STEPS)
+    return optimum if np.isfinite(optimum.information).all() else None
+
+
+def _in_standard_errors(step: Floats, optimum: OptimizeResult) -> float:
+    """The largest move of any parameter."""
+    information = semidefinite(optimum.information) + 1e-7 * optimum.metric
+    return float((np.abs(step) / np.sqrt(Factor(regularised(information)).inverse().diagonal())).max(initial=0.0))

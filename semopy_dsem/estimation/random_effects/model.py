@@ -1,0 +1,167 @@
+"""A panel with random effects, laid out for integration."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ...system import Floats, Integers
+from ..linear_algebra import LOG_TWO_PI
+from ..multilevel import Cells, RegressionMetric
+from ..optimize import report_step
+from .between import Between, groups_of
+from .conditional import Block
+from .integration import Integral, Nodes, Proposal
+from .pieces import Pieces
+from .quadrature import Rule
+from .sites import Prior, Sites, symmetric
+from .within import Within
+
+_BLOCK_UNITS, _BLOCK_CELLS = 256, 500_000
+_DIFFERENCE_STEP = 1e-5  # in standard errors of complete data
+# Draws mix the directions, so they need a wider posterior than a grid does.
+_LEAST_SPREAD_OF_GRID, _LEAST_SPREAD_OF_DRAWS = 1e-4, 0.02
+
+
+class Integration(NamedTuple):
+    """One pass over the data. `sites` approximate the marginal likelihood, and `proposals` place the next nodes."""
+
+    internal: Floats
+    rule: Rule
+    integral: Integral
+    proposal: Proposal
+    sites: Sites
+    proposals: Sites
+
+    def with_curvature(self, cross_information: Floats, parameter_information: Floats) -> Integration:
+        sites, proposals = (
+            replace(one, cross_information=cross_information, parameter_information=parameter_information)
+            for one in (self.sites, self.proposals)
+        )
+        return self._replace(sites=sites, proposals=proposals)
+
+
+class RandomEffectsModel:
+    def __init__(self, cells: Cells) -> None:
+        self.cells, self.within, self.groups = cells, Within(cells), groups_of(cells)
+        panel, self.units = cells.panel, cells.panel.study.units
+        pieces = Pieces(panel, self.within.linear, self.within.inputs)
+        count = max(-(-self.units // _BLOCK_UNITS), len(panel.values) * len(panel.variables) // _BLOCK_CELLS)
+        edges = np.linspace(0, self.units, min(count, self.units) + 1).astype(int)
+        self._blocks = [
+            Block(self.within, units, list(pieces.batches(units))) for units in map(range, edges, edges[1:])
+        ]
+        self.work = sum(block.work for block in self._blocks)
+        self._metric = RegressionMetric(cells)
+        cells_seen = np.count_nonzero(~np.isnan(panel.values)) + np.count_nonzero(~np.isnan(panel.unit_values))
+        self.constant = -cells_seen * LOG_TWO_PI / 2
+        self.rows = np.bincount(panel.study.unit, panel.is_seen, self.units)
+        # Draws follow the order of the units' data and not of their labels, so that relabelling changes nothing.
+        totals = np.bincount(panel.study.unit, np.nansum(panel.values**2, axis=1), self.units)
+        self._seeds = np.argsort(np.argsort(totals, kind="stable"))
+        self._nodes: dict[Rule, list[tuple[Floats, Floats]]] = {}
+        self.covarying = [self._covarying(group.matrix) for group in self.groups]
+
+    def _covarying(self, matrix: Integers) -> Integers:
+        omega = matrix[:, : len(matrix)]
+        is_used = self.cells.is_free[omega] | (self.cells(np.ones(self.cells.parameters))[omega] != 0)
+        return np.flatnonzero(is_used.diagonal() & ((is_used & is_used.diagonal()).sum(axis=1) > 1))
+
+    def metric(self, internal: Floats, values: Floats, prior: Prior) -> Floats:
+        within, values = self.within, values.copy()
+        values[within.kept] = within.cells_at(
+            within.fixed_cells(internal), prior.mean[:, : within.random].mean(axis=0)
+        )[0]
+        return self._metric(internal, values)
+
+    def between(self, values: Floats) -> list[Between]:
+        return [Between(self.cells, values, group, self.within.effects) for group in self.groups]
+
+    def between_slopes(self, internal: Floats) -> list[Floats]:
+        slopes = self.cells.slopes(internal)
+        return [slopes[group.places].toarray() for group in self.groups]
+
+    def prior(self, levels: list[Between]) -> Prior:
+        size = len(self.within.effects)
+        prior = Prior(np.zeros((self.units, size)), np.zeros((self.units, size, size)))
+        for level in levels:
+            prior.mean[level.group.units], prior.covariance[level.group.units] = level.prior
+        return prior
+
+    def first_proposals(self, internal: Floats) -> Sites:
+        """As if each unit's rows had confirmed the prior mean. Raises LinAlgError where level 2 has no density."""
+        prior, own = self.prior(self.between(self.cells(internal))), internal[self.within.parameters]
+        units, size = prior.mean.shape
+        precision = np.diag(np.arange(size) < self.within.random) * (self.rows[:, None, None] / 2 + 4)
+        return Sites(
+            prior,
+            own,
+            value=np.zeros(units),
+            gradient=np.zeros((units, size)),
+            information=np.linalg.solve(np.eye(size) + precision @ prior.covariance, precision),
+            parameter_gradient=np.zeros((units, len(own))),
+            cross_information=np.zeros((units, size, len(own))),
+            parameter_information=np.zeros((len(own), len(own))),
+        )
+
+    def _rule_by_block(self, rule: Rule) -> Iterator[tuple[Block, Floats, Floats]]:
+        if rule not in self._nodes:
+            self._nodes[rule] = [rule.nodes_and_weights(self._seeds[block.units]) for block in self._blocks]
+        for block, (nodes, weights) in zip(self._blocks, self._nodes[rule], strict=True):
+            report_step()
+            yield block, nodes, weights
+
+    def integrate(self, internal: Floats, proposals: Sites, rule: Rule) -> Integration | None:
+        """None where the data have no density. The sites take the curvature in level 1 from `proposals`."""
+        parameters, size = internal[self.within.parameters], len(self.within.effects)
+        least_spread = _LEAST_SPREAD_OF_GRID if rule.points else _LEAST_SPREAD_OF_DRAWS
+        cells, slopes, parts = self.within.fixed_cells(internal), self.within.slopes(internal), []
+        try:
+            prior = self.prior(self.between(self.cells(internal)))
+            proposal = Proposal.of(proposals, prior, parameters, self.within.random, least_spread)
+            for block, nodes, weights in self._rule_by_block(rule):
+                found = Nodes(block, cells, slopes, proposal.of_units(block.units), nodes, weights)
+                parts.append(found.integral(reweighs=rule.is_fine))
+        except np.linalg.LinAlgError:
+            return None
+        integral = Integral(*map(np.concatenate, zip(*parts, strict=True)))
+
+        def sites(gradient: Floats, information: Floats) -> Sites:
+            curvature = proposals.cross_information, proposals.parameter_information
+            of_effects, of_parameters = gradient[:, :size], gradient[:, size:]
+            return Sites(proposal.prior, parameters, integral.value, of_effects, information, of_parameters, *curvature)
+
+        marginal = sites(integral.gradient, integral.information)
+        return Integration(
+            internal, rule, integral, proposal, marginal, sites(integral.normal_gradient, integral.normal_information)
+        )
+
+    def measure_curvature(self, integration: Integration, scales: Floats) -> Integration:
+        """Measures the second derivatives in the level 1 parameters at the posterior means, by forward differences."""
+        within, internal, integral = self.within, integration.internal, integration.integral
+        size, steps = len(within.effects), _DIFFERENCE_STEP * scales[within.parameters]
+        moves = np.zeros((1 + len(steps), len(internal)))
+        moves[np.arange(1, len(moves)), within.parameters] = steps
+        if self.cells.is_linear:
+            slopes = within.slopes(internal)
+            trials = [(within.fixed_cells(internal)[:, None] + slopes @ moves[:, within.parameters].T, slopes)]
+        else:
+            trials = [(within.fixed_cells(point)[:, None], within.slopes(point)) for point in internal + moves]
+        gradients = []
+        for block in self._blocks:
+            report_step()
+            centre, root = integral.centre[block.units].T[:, None], integration.proposal.of_units(block.units).mean_root
+            found = [
+                block.evaluate(cells, slopes, centre.repeat(cells.shape[1], axis=1), root) for cells, slopes in trials
+            ]
+            gradient = np.concatenate([one.gradient for one in found], axis=1).transpose(2, 0, 1)
+            gradients.append((gradient[:, :, :1] - gradient[:, :, 1:]) / steps)
+        bends = np.concatenate(gradients)
+        cross = np.ascontiguousarray(bends[:, :size])
+        among = symmetric(bends[:, size:].sum(axis=0)) - np.tensordot(
+            cross, integral.covariance @ cross, ([0, 1], [0, 1])
+        )
+        return integration.with_curvature(integral.shrinkage @ cross, among)

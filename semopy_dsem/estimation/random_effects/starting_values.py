@@ -1,0 +1,103 @@
+"""The start of a fit with random effects: the maximum of the same model with common slopes and variances."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ...syntax import Level, Row, Specification, names_in
+from ...system import Floats
+from ..multilevel import PanelProblem, PanelStarts
+from ..optimize import NewtonOptimizer, OptimizeResult, multistart
+from .first_waves import limit_first_waves
+
+# Of a standardised slope, and of a log variance.
+_SLOPE_VARIANCE, _LOG_VARIANCE_VARIANCE = 0.01, 0.1
+_NEWTON_STEPS = 2
+
+
+class Start(NamedTuple):
+    internal: Floats
+    information: Floats | None = None  # the common model's; zero for what it lacks
+
+
+def _without_effects(table: Specification) -> Specification:
+    """Factors that the effects measure go too."""
+    between = table.between or Level()
+    gone = {row.random for row in table.rows if row.random is not None}
+    while more := {row.right for row in table.paths if row.level == 2 and row.is_loading and row.left in gone} - gone:
+        gone |= more
+    rows = tuple(
+        row._replace(random=None) for row in table.rows if row.level == 1 or gone.isdisjoint((row.left, row.right))
+    )
+    used = {name for row in rows for name in names_in(row.value)}
+    return replace(
+        table,
+        rows=rows,
+        parameters=tuple(parameter for parameter in table.parameters if parameter.name in used),
+        derived=(),
+        inequalities=tuple(rule for rule in table.inequalities if used.issuperset(names_in(rule.expression))),
+        between=Level(*(tuple(name for name in names if name not in gone) for names in between)),
+    )
+
+
+def _common_maximum(common: PanelProblem) -> OptimizeResult | None:
+    """Regressions have one maximum, and need not be followed to its top."""
+    starts = PanelStarts(common)
+    if not starts.hints.has_latents and not starts.hints.has_endogenous_causes:
+        point = common.likelihood.at(
+            np.clip(next(next(iter(starts))), common.constraints.lower, common.constraints.upper)
+        )
+        if point is not None and not common.table.inequalities:
+            optimizer = NewtonOptimizer(common.likelihood, common.constraints, point)
+            optimizer.approach()
+            return optimizer.finish(_NEWTON_STEPS)
+    return multistart(common.likelihood, common.constraints, starts, starts.hints).optimum
+
+
+def _guess(row: Row, problem: PanelProblem) -> float:
+    """For a row of level 2 that the common model lacks."""
+    scale = problem.panel.scale
+    if row.is_variance:
+        is_log = any(one.is_variance for one in problem.random_rows if one.random == row.left)
+        return _LOG_VARIANCE_VARIANCE if is_log else _SLOPE_VARIANCE * scale[2, row.left] ** 2
+    return scale[2, row.left] / scale[2, row.right] if row.is_loading else 0.0
+
+
+def _common_start(problem: PanelProblem) -> Start | None:
+    """None if the common model gives the data no density."""
+    table, common = problem.table, PanelProblem(problem.data, problem.design, _without_effects(problem.table))
+    limit_first_waves(common)
+    optimum = _common_maximum(common)
+    if optimum is None:
+        return None
+    names, common_names = ([parameter.name for parameter in one.parameters] for one in (table, common.table))
+    fitted = dict(zip(common_names, common.theta(optimum.point.internal).tolist(), strict=True))
+    values = {row.value: _guess(row, problem) for row in table.rows if row.level == 2 and isinstance(row.value, str)}
+    for row in problem.random_rows:
+        average, scale = fitted[str(row.value)], problem.panel.scale[1, row.left]
+        for mean in table.intercepts:
+            if (mean.left, mean.group) == (row.random, row.group) and isinstance(mean.value, str):
+                values[mean.value] = (
+                    np.log(max(average, 0.01 * scale**2 if average <= 0 else 0)) if row.is_variance else average
+                )
+    values |= {parameter.name: parameter.start for parameter in table.parameters if parameter.start is not None}
+    values |= fitted
+    internal = problem.internal(np.array([values.get(name, 0.0) for name in names]))
+    internal = np.clip(internal, problem.constraints.lower, problem.constraints.upper)
+
+    changes = problem.theta_jacobian(internal)[[names.index(name) for name in common_names]]
+    to_common = np.linalg.solve(common.theta_jacobian(optimum.point.internal)[common.free], changes[common.free])
+    return Start(internal, to_common.T @ optimum.information @ to_common)
+
+
+def starts(problem: PanelProblem, given: Mapping[str, float]) -> Iterator[Start]:
+    """The given values if they are complete, and then the common model's maximum."""
+    names = [parameter.name for parameter in problem.table.parameters]
+    if all(name in given for name in names):
+        yield Start(problem.internal(np.array([given[name] for name in names])))
+    if common := _common_start(problem):
+        yield common
