@@ -1,9 +1,9 @@
 """Level 2: the normal distribution of the effects, and the derivatives of the likelihood in its cells.
 
-The effects are `impact @ (known part + disturbances)`. In the disturbances' coordinates, a cell of equation `l` moves the
-mean by `level * e_l` and the covariance by `e_l s' + s e_l'`, where `s` is its *partner*: the covariance of its cause
-with the disturbances, or a unit vector for a covariance. With the gradient `g` and information `A` of `sites`, its
-score is `g_l (level + s' g) - (A s)_l`. Person-level outcomes are conditioned on first, as in a Kalman update.
+The effects are `impact @ (known part + disturbances)`. In the disturbances' coordinates, a cell of equation `l` moves
+the mean by `level * e_l` and the covariance by `e_l s' + s e_l'`, where `s` is its *partner*: the covariance of its
+cause with the disturbances, or a unit vector for a covariance. With the gradient `g` and information `A` of `sites`,
+its score is `g_l (level + s' g) - (A s)_l`. Person-level outcomes are conditioned on first, as in a Kalman update.
 """
 
 from __future__ import annotations

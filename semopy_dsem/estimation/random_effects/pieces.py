@@ -17,7 +17,7 @@ from ..multilevel import Panel, cut
 
 
 class Step(NamedTuple):
-    """One time point of every piece in a batch. Data are (variables, columns, 1, pieces), less trailing columns of zeros."""
+    """One time point of every piece in a batch. Data are (variables, columns, 1, pieces), less last zero columns."""
 
     regime: int
     inputs: Floats

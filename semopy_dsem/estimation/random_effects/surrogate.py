@@ -1,7 +1,7 @@
 """The log-likelihood that the sites imply, as a function of all parameters.
 
-It has the marginal likelihood's value and score where the sites were taken, and costs no pass over the data, so Newton's
-method can maximise it between two integrations. It is exact in level 2 if the units' likelihoods are normal.
+It has the marginal likelihood's value and score where the sites were taken, and costs no pass over the data, so
+Newton's method can maximise it between two integrations. It is exact in level 2 if the units' likelihoods are normal.
 """
 
 from __future__ import annotations
