@@ -632,7 +632,7 @@ class Result:
         std_est : bool
             Whether to standardise the temporal network, as `inspect` does.
         group, wave, unit
-            As in `impulse_responses`. A fit with groups needs `group`, and the wave is by default the last.
+            As in `impulse_responses`. By default the first group, with a warning, and the last wave.
 
         Returns
         -------

@@ -15,7 +15,7 @@ from ..errors import ConvergenceError, DsemError
 from ..estimation import Fit, spans
 from ..parallel import run_tasks
 from ..system import Floats, Integers
-from .moments import unit_groups
+from .moments import row_groups, unit_groups
 from .replicas import Replicas
 from .residuals import outcomes, prediction_errors
 from .warning import warn
@@ -58,7 +58,12 @@ def _plan(fit: Fit) -> tuple[Callable[[int, range], Floats], str, int]:
         own = places(specification, outcomes(fit))
         structural = (np.eye(len(specification.variables)) - fit.system.paths[0])[:, own]
         disturbances = (errors - errors.mean(axis=0)) @ structural.T
-        return partial(_refit_residuals, Replicas(fit), disturbances), "residuals", min(most, _FAST_BATCH)
+        # Errors that may be autocorrelated are drawn in runs, as a circular block bootstrap does.
+        block = round(2 * len(errors) ** (1 / 3)) if fit.se == "hac" else 1
+        scheme = "residuals" if block == 1 else f"residuals in blocks of {block}"
+        return partial(_refit_residuals, Replicas(fit), disturbances, block), scheme, min(most, _FAST_BATCH)
+    if fit.table.groups and fit.series.units is None and fit.series.timeline is None:
+        return partial(_refit_rows, fit), "rows within each group", _SLOW_BATCH
     return partial(_refit_replicas, Replicas(fit)), "normal disturbances", min(most, _SLOW_BATCH)
 
 
@@ -67,11 +72,14 @@ def _generator(seed: int, draw: int) -> np.random.Generator:
     return np.random.default_rng([seed, draw])
 
 
-def _refit_residuals(replicas: Replicas, disturbances: Floats, seed: int, draws: range) -> Floats:
+def _refit_residuals(replicas: Replicas, disturbances: Floats, block: int, seed: int, draws: range) -> Floats:
     # A generator for each draw would cost as much as its fit. One stream serves all, and each number is one step of it.
     rows = len(replicas.fit.rows)
     random = np.random.Generator(np.random.PCG64(seed).advance(draws.start * rows))
     picks = (random.random((len(draws), rows)) * len(disturbances)).astype(np.intp)
+    if block > 1:
+        offsets = np.arange(rows) % block
+        picks = (picks[:, np.arange(rows) - offsets] + offsets) % len(disturbances)
     return replicas.fit.refit_many(replicas.columns(len(draws), random, disturbances.take(picks, axis=0)))
 
 
@@ -79,20 +87,34 @@ def _refit_replicas(replicas: Replicas, seed: int, draws: range) -> Floats:
     return replicas.fit.refit_many(np.vstack([replicas.columns(1, _generator(seed, draw)) for draw in draws]))
 
 
+def _resampled(groups: Integers, random: np.random.Generator) -> Integers:
+    """For each member of a group, one drawn from the same group."""
+    picks = np.arange(len(groups))
+    for group in np.unique(groups):
+        picks[groups == group] = random.choice(picks[groups == group], (groups == group).sum())
+    return picks
+
+
 def _refit_units(fit: Fit, seed: int, draws: range) -> Floats:
-    """Each group keeps its size."""
-    thetas, groups = np.full((len(draws), len(fit.theta)), np.nan), unit_groups(fit)
-    members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
-    for theta, draw in zip(thetas, draws, strict=True):
-        random = _generator(seed, draw)
-        units = np.concatenate([random.choice(group, len(group)) for group in members])
-        with suppress(DsemError):
-            refit = fit.refit(series=_with_units(fit.series, units), start=fit.theta)
-            if set(refit.unidentified) <= set(fit.unidentified):
-                # The implicit rows of a draw can differ, as where it has no gap in a source.
-                values = fit.named(fit.theta) | refit.named(refit.theta)
-                theta[:] = list(values.values())[: len(theta)]
-    return thetas
+    units = (_resampled(unit_groups(fit), _generator(seed, draw)) for draw in draws)
+    return np.array([_refitted(fit, _with_units(fit.series, picks)) for picks in units])
+
+
+def _refit_rows(fit: Fit, seed: int, draws: range) -> Floats:
+    rows = (_resampled(row_groups(fit), _generator(seed, draw)) for draw in draws)
+    series = (replace(fit.series, values=np.asfortranarray(fit.series.values[picks]), recipe=None) for picks in rows)
+    return np.array([_refitted(fit, one) for one in series])
+
+
+def _refitted(fit: Fit, series: Series) -> Floats:
+    """NaN if the draw has no maximum, or leaves more open than the data do."""
+    with suppress(DsemError):
+        refit = fit.refit(series=series, start=fit.theta)
+        if set(refit.unidentified) <= set(fit.unidentified):
+            # The implicit rows of a draw can differ, as where it has no gap in a source.
+            values = fit.named(fit.theta) | refit.named(refit.theta)
+            return np.array(list(values.values())[: len(fit.theta)])
+    return np.full(len(fit.theta), np.nan)
 
 
 def _with_units(series: Series, units: Integers) -> Series:

@@ -23,7 +23,7 @@ def forecast_course(
 ) -> tuple[pd.DataFrame, list[pd.DataFrame], Hashable]:
     """The last observations, the forecast with its limits, and the unit's label."""
     course = UnitCourse(fit, unit)
-    if not fit.written.max_lag:
+    if not fit.written.max_lag and fit.series.timeline is None:
         raise OptionError("A model without lags has no course over time to draw. See forecast().")
     ahead = forecast(fit, steps, future, level, False, course.unit)
     names = list(chosen("variables", variables, list(ahead.mean.columns)))

@@ -218,6 +218,8 @@ def joined(parts: Mapping[Key, Found]) -> Found:
 def described(found: Found, fit: Fit, where: Where) -> Found:
     """With the level, group, wave and unit that the caller named."""
     words = in_words(fit, where)
+    if fit.written.has_level_blocks and not where.between:
+        words += " This is level 1; between=True gives level 2."
     return replace(found, description=found.description + words) if words else found
 
 

@@ -29,6 +29,7 @@ from .quantities import Quantity, covariance_root
 from .regimes import Where, in_words, one_regime, regimes
 from .selection import Names, chosen
 from .standardising import standard_deviations
+from .warning import warn
 from .wiring import places, wiring_of
 
 _ROUNDING = 1e-12
@@ -100,7 +101,7 @@ def networks(fit: Fit, variables: Names, lag: int, std_est: bool, where: Where) 
     require_flag("std_est", std_est)
     view = one_regime(fit, where, ("path", "covariance"))
     if len(regimes(fit, where, ())) > 1:
-        raise OptionError(f"Each group has networks of its own. Choose one, as in group={view.seen_in.group!r}.")
+        warn(f"These are the networks of group {view.seen_in.group!r} alone. Choose the group with group=.")
     if lag > max(view.specification.max_lag, 1):
         raise OptionError(f"lag={lag} is past the model's longest, which is {view.specification.max_lag}.")
     nodes = _nodes(view)
@@ -125,16 +126,17 @@ def networks(fit: Fit, variables: Names, lag: int, std_est: bool, where: Where) 
     if "temporal" in found:
         coefficients = "Standardised coefficients" if std_est else "Coefficients"
         description = f"{coefficients} at lag {lag}, and partial correlations."
-    description += in_words(fit, where._replace(wave=view.seen_in.wave))
+    description += in_words(fit, where._replace(group=view.seen_in.group, wave=view.seen_in.wave))
     return Networks(frames[0], frames[1], frames[2], lag, description)
 
 
 def _nodes(fit: Fit) -> list[str]:
-    """Without what only measures a factor, repeats other variables, or never changes."""
+    """Without what only measures a factor, repeats other variables, never changes, or marks a time or a category."""
     specification, wiring = fit.specification, wiring_of(fit)
     causes = {row.right for row in wiring.paths} | {row.left for row in wiring.paths if not row.is_loading}
     indicators = {row.left for row in wiring.paths if row.is_loading} - causes
-    left_out = {*indicators, *wiring.undisturbed, *traits(fit)}
+    calendar = {term.name for term in specification.terms if term.function in ("trend", "season", "C")}
+    left_out = {*indicators, *wiring.undisturbed, *traits(fit), *calendar}
     return [name for name in specification.variables if name not in left_out]
 
 

@@ -21,6 +21,8 @@ from semopy_dsem.dynamics import bootstrap
         ("gaps", 40, "normal"),
         ("robust panel", 40, "whole units"),
         ("clustered", 100, "whole units"),
+        ("mediation in groups", 40, "rows within each group"),
+        ("autocorrelated errors", 300, "in blocks"),
     ],
 )
 def test_the_bootstrap_spreads_as_the_delta_method_does(kind, draws, scheme):

@@ -49,5 +49,5 @@ def test_indicators_and_traits_are_no_nodes_and_groups_are_chosen():
     assert list(fitted("factor").networks().temporal) == ["f"]
     assert list(fitted("short panel").networks().between) == ["y", "x"]
     assert fitted("mediation").networks().temporal is None
-    with pytest.raises(dsem.OptionError, match="group='f'"):
-        fitted("groups").networks()
+    with pytest.warns(dsem.DsemWarning, match="group 'f' alone"):
+        assert fitted("groups").networks().temporal.equals(fitted("groups").networks(group="f").temporal)

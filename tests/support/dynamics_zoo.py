@@ -95,6 +95,11 @@ KINDS = {
     "unit root": lambda: ("a ~ 1*L1(a) + z\nz ~ L1(z)\nb ~ a + L1(b)", walk(), {}),
     "local level": lambda: ("level =~ flow\nlevel ~ 1*L1(level)\nflow ~ 0*1", nile(), {}),
     "mediation": lambda: ("m ~ x\ny ~ m + x", simulate("m ~ 0.5*x\ny ~ 0.6*m + 0.2*x", 100), {}),
+    "autocorrelated errors": lambda: (
+        "y ~ x",
+        simulate("y ~ 0.5*x + 1*u; u ~ 0.7*L1(u)", 400, persistence=0.7),
+        {"se": "hac"},
+    ),
     "static factor": lambda: ("f =~ a + b + c", with_holes(simulate("f =~ 1*a + 0.8*b + 1.3*c", 200), 0.05), {}),
     "unidentified": lambda: (
         FREE_PAIR + "\na ~ b\nb ~ L1(a)\nc ~ L1(c) + a",
@@ -176,6 +181,11 @@ STUDIES = {
     "factor in groups": lambda: (
         "f =~ a + b + c",
         dsem.simulate("f =~ 1*a + c(0.8, 1.2)*b + 1.3*c", 400, groups=2, seed=0),
+        {"group": "group"},
+    ),
+    "mediation in groups": lambda: (
+        "m ~ x; y ~ m + x",
+        dsem.simulate("m ~ 0.5*x; y ~ c(0.2, 0.6)*m + 0.2*x", 300, groups=2, seed=0),
         {"group": "group"},
     ),
     "factor in a panel": lambda: (FREE_FACTOR, dsem.simulate(FACTOR, 12, units=60, between=0.5, seed=0), {}),
