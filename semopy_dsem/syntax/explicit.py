@@ -206,7 +206,8 @@ class _Expansion:
         if len(rows) > limits.ROWS:
             raise LimitError(f"With its waves the model has over {limits.ROWS:,} rows. Hold more of them constant.")
         used = {name for row in rows for name in names_in(row.value)}
-        used.update(name for rule in (*text.derived, *text.inequalities) for name in names_in(rule.expression))
+        expressions = [one.expression for one in text.derived] + [rule.expression for rule in text.inequalities]
+        used.update(name for expression in expressions for name in names_in(expression))
         return replace(
             text,
             variables=tuple(name for name in text.variables if name not in self.missing_traits),

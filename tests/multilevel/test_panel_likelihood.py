@@ -1,5 +1,7 @@
 """Every form of a panel's likelihood against a dense reference, and its derivatives against differences."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +10,8 @@ from panel_reference import dense_loglik
 from semopy_dsem.data import series_for
 from semopy_dsem.estimation.multilevel import PanelData, PanelProblem, PanelStarts, cut
 from semopy_dsem.estimation.multilevel.fiml import PatternLikelihood
-from semopy_dsem.estimation.multilevel.kalman_filter import Chains, KalmanFilter
-from semopy_dsem.estimation.multilevel.state_space import BandedLikelihood
+from semopy_dsem.estimation.multilevel.kalman_filter import State
+from semopy_dsem.estimation.multilevel.state_space import BandedLikelihood, filter_scores
 from semopy_dsem.options import FitOptions
 from semopy_dsem.syntax import read_model
 
@@ -72,7 +74,7 @@ def test_value_is_the_density_of_the_explicit_table(case):
     problem, internal, frame = case
     expected = dense_loglik(problem.table, problem.theta(internal), frame, stationary=problem.start == "stationary")
     values = [likelihood.at(internal).value for likelihood in likelihoods(problem)]
-    values.append(KalmanFilter(Chains(problem.cells), problem.cells(internal)).logliks.sum())
+    values.append(sum(one.logliks.sum() for one in State(problem.cells).filters(problem.cells(internal))))
     assert np.array(values) + problem.loglik_constant == pytest.approx(expected, abs=1e-5)
 
 
@@ -88,9 +90,7 @@ def test_score_and_information_are_its_derivatives(case):
 
 def test_scores_of_units_are_the_filters(case):
     problem, internal, _ = case
-    chains, values = Chains(problem.cells), problem.cells(internal)
-    by_chain = problem.cells.score(internal, values, KalmanFilter(chains, values).gradients())
-    expected = pd.DataFrame(by_chain).groupby(chains.unit).sum().to_numpy()
+    expected = filter_scores(problem.cells, internal)
     for likelihood in likelihoods(problem):
         point = likelihood.at(internal)
         assert point.scores() == pytest.approx(expected, abs=1e-4)
@@ -103,3 +103,16 @@ def test_the_table_and_the_optimisers_parameters_convert_both_ways(case):
     assert problem.theta(problem.internal(theta)) == pytest.approx(theta, abs=1e-7)
     change = (problem.theta(internal + step) - problem.theta(internal - step)) / 2
     assert problem.theta_jacobian(internal) @ step == pytest.approx(change, abs=1e-10)
+
+
+@pytest.mark.parametrize(
+    "text", ["y ~ x + arm", "level: 1\n y ~ x\n a ~ y\nlevel: 2\n y ~ arm + a\n score ~ y", LEVELS]
+)
+def test_expected_information_with_unit_means_is_that_of_the_wide_form(text):
+    random, options = np.random.default_rng(3), FitOptions("t", "id", by_wave=("variances",))
+    written = read_model(text)
+    problem = PanelProblem(PanelData(written, series_for(written, noise(20, 1, 3, random), options), options))
+    internal = next(next(iter(PanelStarts(problem)))) + 0.02 * random.normal(size=len(problem.free))
+    whole = cut(problem.panel)
+    wide, nested = (PatternLikelihood(problem.cells, replace(whole, is_wide=one)).at(internal) for one in (True, False))
+    assert nested.expected_information() == pytest.approx(wide.expected_information(), abs=1e-7)

@@ -44,8 +44,8 @@ class UnitIntegrals:
     def __init__(self, cells: Cells, moments: list[ImpliedMoments], precision: Floats, pull: Floats) -> None:
         panel = cells.panel
         self._moments, self._known, self._group = moments, panel.unit_known_values, panel.study.unit_group
-        self._prior = prior = np.array([one.covariance for one in moments])[self._group]
-        mean = _times(np.array([one.mean for one in moments])[self._group], self._known)
+        self.prior_covariance = prior = np.array([one.covariance for one in moments])[self._group]
+        self.prior_mean = mean = _times(np.array([one.mean for one in moments])[self._group], self._known)
         identity, seen = np.eye(pull.shape[1]), ~np.isnan(panel.unit_values)
         self.values = np.zeros(len(pull))
         self._seen_precision, self._seen_pull = np.zeros_like(precision), np.zeros_like(pull)
@@ -73,7 +73,7 @@ class UnitIntegrals:
     @cached_property
     def _sensitivities(self) -> tuple[Floats, Floats]:
         """`a` and `W`."""
-        unexplained = np.eye(self.mean.shape[1]) - self._seen_precision @ self._prior
+        unexplained = np.eye(self.mean.shape[1]) - self._seen_precision @ self.prior_covariance
         weight = self._seen_precision + unexplained @ self._precision @ self._shrinkage @ unexplained.mT
         return self._seen_pull + _times(unexplained, self._pull), weight
 
@@ -112,7 +112,7 @@ class UnitIntegrals:
             active, jacobian = moments.jacobian(slopes)
             slope, weight = (part[units] for part in self._sensitivities)
             shifts = np.tensordot(np.hstack([slope, self._known[units]]), jacobian, (1, 2))
-            carried = np.eye(size) - self._prior[units] @ weight
+            carried = np.eye(size) - self.prior_covariance[units] @ weight
             changes, weighted = jacobian[:, :, :size], jacobian[:, :, :size] @ weight[:, None]
             own = _summed_products(weighted, weighted.mT) / 2 - _summed_products(shifts @ weight, shifts)
             hessian[np.ix_(active, active)] += own + moments.curvature(self._unit_gradients[units].sum(axis=0), slopes)
@@ -121,6 +121,28 @@ class UnitIntegrals:
             hessian[:, active] += cross
             hessian[active] += cross.T
         return -hessian
+
+    def expected_information(self, slopes: csr_array, pulls: Floats, loadings: Floats, precisions: Floats) -> Floats:
+        """The same on average, less the part that the rows' own noise makes.
+
+        Without that noise `g` would be the posterior mean of `-f - F (b - m)`. `pulls` is `f` and `loadings` is `F`.
+        """
+        covariance, turned = self.covariance[:, None], precisions @ self.covariance[:, None]
+        missing = _summed_products(pulls @ self.covariance, pulls) - _summed_products(turned, turned.mT) / 2
+        information = -missing - _summed_products(covariance @ loadings @ self.prior_covariance[:, None], loadings)
+        for moments, units in self._groups():
+            (active, jacobian), weight = moments.jacobian(slopes), self._sensitivities[1][units]
+            changes, by_known = np.split(jacobian, [jacobian.shape[1]], axis=2)
+            shifts, weighted = np.tensordot(self._known[units], by_known, (1, 2)), changes @ weight[:, None]
+            own = _summed_products(shifts @ weight, shifts) + _summed_products(weighted, weighted.mT) / 2
+            information[np.ix_(active, active)] += own
+            carried = np.eye(weight.shape[1]) - self.prior_covariance[units] @ weight
+            moved = carried[:, None] @ changes
+            cross = _summed_products(pulls[units] @ carried, shifts) + _summed_products(loadings[units], moved)
+            cross -= _summed_products(precisions[units], moved @ carried.mT[:, None]) / 2
+            information[:, active] += cross
+            information[active] += cross.T
+        return information
 
 
 def _summed_products(one: Floats, other: Floats) -> Floats:

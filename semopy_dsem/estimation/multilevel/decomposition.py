@@ -11,7 +11,7 @@ import numpy as np
 from ...system import Floats, Integers
 from ..fit import LevelMoments
 from ..prepare.sources import pairwise_products, unit_means
-from .kalman_filter import KalmanFilter
+from .likelihood import sums_by
 from .smoothing import PanelSmoother
 
 _MOST_BETWEEN = 3  # times the whole variance of a column
@@ -24,8 +24,15 @@ def _covariance(table: Floats) -> Floats:
 class Decomposition:
     def __init__(self, smoother: PanelSmoother) -> None:
         self._smoother, self._problem = smoother, smoother.problem
-        unobserved = KalmanFilter(smoother.chains, smoother.cell_values, observes=False)
-        self._means, self._covariances = unobserved.stacked("mean"), unobserved.stacked("covariance")
+        study, size = smoother.study, smoother.state.size
+        self._key = study.place * len(smoother.panel.groups) + study.group
+        counts = np.bincount(self._key).clip(1)
+        self._means, self._covariances = np.empty((len(self._key), size)), np.zeros((len(counts), size, size))
+        for one in smoother.state.filters(smoother.cell_values, observes=False):
+            self._means[one.rows] = one.stacked("mean")
+            self._covariances += (
+                sums_by(self._key[one.rows], one.stacked("covariance"), len(counts)) / counts[:, None, None]
+            )
 
     def _rows(self, group: int, wave: int | None) -> Integers:
         study, panel = self._smoother.study, self._smoother.panel
@@ -49,7 +56,7 @@ class Decomposition:
         traits = np.flatnonzero([name in smoother.study.person_level for name, _ in panel.known])
         by_known[np.ix_(settling, traits)] = long_run @ steady[np.ix_(settling, cells.constant_column + traits)]
         traits = np.flatnonzero([name in smoother.study.person_level for name in panel.effects])
-        at = np.ix_(settling, smoother.chains.effect_entries[traits])
+        at = np.ix_(settling, smoother.state.effect_entries[traits])
         by_state[at] += long_run @ steady[np.ix_(settling, cells.effect_column + traits)]
         return by_state, by_known
 
@@ -61,8 +68,11 @@ class Decomposition:
             self._problem.data.written,
         )
         rows, places, width = self._rows(group, wave), smoother.places, len(written.variables)
-        steps, (settled, by_known) = smoother.chains.row_step[rows], self._settled(group)
-        on_state, settled_on_state = np.zeros((2, width, smoother.chains.size))
+        settled, by_known = self._settled(group)
+        covariance = np.tensordot(
+            np.bincount(self._key[rows], minlength=len(self._covariances)) / len(rows), self._covariances, 1
+        )
+        on_state, settled_on_state = np.zeros((2, width, smoother.state.size))
         on_state[places], settled_on_state[places] = (
             smoother.scale[:, None] * part for part in (smoother.values[group], settled)
         )
@@ -72,18 +82,18 @@ class Decomposition:
         for name in set(written.variables).difference(panel.variables):
             at = written.position[name]
             if name in panel.effects:
-                entry = smoother.chains.effect_entries[panel.effects.index(name)]
+                entry = smoother.state.effect_entries[panel.effects.index(name)]
                 on_state[at, entry] = settled_on_state[at, entry] = panel.scale[2, name]
                 values[:, at] = panel.centre[2, name]
             else:
                 values[:, at] = study.columns[name][rows]
                 if name in study.person_level and panel.effects:
                     unit_values[:, at] = values[:, at]
-        values += self._means[steps] @ on_state.T
-        unit_values += self._means[steps] @ settled_on_state.T
+        values += self._means[rows] @ on_state.T
+        unit_values += self._means[rows] @ settled_on_state.T
         deviation, firsts = on_state - settled_on_state, np.unique(study.unit[rows], return_index=True)[1]
-        within = deviation @ self._covariances[steps].mean(axis=0) @ deviation.T + _covariance(values - unit_values)
-        between = settled_on_state @ self._covariances[steps[firsts]].mean(axis=0) @ settled_on_state.T
+        within = deviation @ covariance @ deviation.T + _covariance(values - unit_values)
+        between = settled_on_state @ covariance @ settled_on_state.T
         between += _covariance(unit_values[firsts])
         moments = LevelMoments(written.variables, np.nanmean(values, axis=0), within, between)
         limits = _MOST_BETWEEN * smoother.scale[panel.observed] ** 2

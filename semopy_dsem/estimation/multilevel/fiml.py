@@ -41,6 +41,7 @@ class PatternLikelihood(PanelLikelihood):
         self.pieces = unrolled_pieces(cells, cuts)
         self.effects = 0 if cuts.is_wide else len(self.panel.effects)
         self.between = between_models(cells) if self.effects else []
+        self.has_exact_expectation = not (self.effects and self.panel.lagged and cuts.is_opened.any())
 
     def _point(self, internal: Floats) -> PatternPoint:
         return PatternPoint(self, internal)
@@ -67,20 +68,21 @@ class _Density:
         pull += sums_by(pieces.cluster_unit, np.einsum("cij,cj->ci", gains[:, :, : self.given], sums[:, :-1]), units)
         precision -= sums_by(pieces.cluster_unit, gains[:, :, self.given :] * sums[:, -1, None, None], units)
 
-    def fill_in(self, integrals: UnitIntegrals) -> None:
-        """Extends the cross-products to the level 2 variables, by their posterior moments."""
+    def _with_effects(self, means: Floats, covariances: Floats) -> tuple[Floats, Floats]:
+        """The clusters' sums and the cross-products, extended to level 2 variables with these moments in each unit."""
         pieces, given = self.pieces, self.given
-        mean, counts = integrals.mean[pieces.cluster_unit], pieces.cluster_sums[:, -1:]
-        self._sums = np.hstack([pieces.cluster_sums[:, :-1], counts * mean])
-        outer = self._sums[:, :, None] * mean[:, None, :]
-        outer[:, given:] += counts[:, :, None] * integrals.covariance[pieces.cluster_unit]
+        mean, counts = means[pieces.cluster_unit], pieces.cluster_sums[:, -1:]
+        sums = np.hstack([pieces.cluster_sums[:, :-1], counts * mean])
+        outer = sums[:, :, None] * mean[:, None, :]
+        outer[:, given:] += counts[:, :, None] * covariances[pieces.cluster_unit]
         border = np.add.reduceat(outer, pieces.pattern_bounds[:-1])
-        self.products = np.concatenate(
-            [np.concatenate([pieces.products, border[:, :given].mT], axis=1), border], axis=2
-        )
+        return sums, np.block([[pieces.products, border[:, :given]], [border.mT]])
+
+    def fill_in(self, integrals: UnitIntegrals) -> None:
+        self._sums, self.products = self._with_effects(integrals.mean, integrals.covariance)
 
     @cached_property
-    def _outer_products(self) -> Floats:
+    def outer_products(self) -> Floats:
         """For each pattern, the sum of `x x' - diag(K, 0) / 2`."""
         size, half = self.size, self.whitening @ self.products
         outer = self.products.copy()
@@ -90,18 +92,24 @@ class _Density:
 
     @cached_property
     def gradient(self) -> Floats:
-        gradient = self._outer_products[:, : self.size].sum(axis=0)
+        gradient = self.outer_products[:, : self.size].sum(axis=0)
         gradient[:, : self.size] -= np.tensordot(self.pieces.counts, self.precisions, 1) / 2
         gradient[:, : self.size] /= 2
         return np.asarray(gradient)
 
-    def information(self, jacobian: Floats, *, expected: bool) -> Floats:
+    def expected_products(self, integrals: UnitIntegrals | None) -> Floats:
+        """What `outer_products` is on average."""
+        size, products = self.size, self.pieces.products
+        if integrals is not None:
+            products = self._with_effects(integrals.prior_mean, integrals.prior_covariance)[1]
+        outer = np.zeros_like(products)
+        outer[:, :size, :size] = self.pieces.counts[:, None, None] / 2 * self.precisions
+        outer[:, size:, size:] = products[:, size:, size:]
+        return outer
+
+    def information(self, jacobian: Floats, outer: Floats) -> Floats:
         """Without the second derivative of the moments."""
-        outer, size, (count, _, width) = self._outer_products, self.size, jacobian.shape
-        if expected:
-            outer = np.zeros_like(outer)
-            outer[:, :size, :size] = self.pieces.counts[:, None, None] / 2 * self.precisions
-            outer[:, size:, size:] = self.products[:, size:, size:]
+        count, size, width = jacobian.shape
         flat, patterns = jacobian.reshape(count, size * width), len(outer)
         is_shorter = (patterns + count) * size * width < 3 * patterns * count * (size + width)
         if is_shorter and (size * width) ** 2 < _KRONECKER_ENTRIES:
@@ -130,6 +138,29 @@ class _Density:
         at = np.ix_(units, active)
         pulls[at] += own_pulls.reshape(len(units), effects, -1).mT
         precisions[at] += own_precisions.reshape(len(units), effects, -1, effects).transpose(0, 2, 1, 3)
+
+    def add_expected_slopes(
+        self, active: Integers, jacobian: Floats, integrals: UnitIntegrals, pulls: Floats, loadings: Floats
+    ) -> Floats:
+        """Adds `f` and `F` of `UnitIntegrals.expected_information`, and gives the part of the missing information
+        that the pieces' own noise makes."""
+        pieces, size, given = self.pieces, self.size, self.given
+        sums = self._with_effects(integrals.prior_mean, integrals.prior_covariance)[0][:, size:]
+        by_outcome, noise = jacobian.transpose(1, 0, 2).reshape(size, -1), np.zeros((len(active),) * 2)
+        for pattern, precision in enumerate(self.precisions):
+            clusters = slice(*pieces.pattern_bounds[pattern : pattern + 2])
+            units, counts = pieces.cluster_unit[clusters], pieces.cluster_sums[clusters, -1]
+            pushed = (
+                ((precision @ self.loadings).T @ by_outcome)
+                .reshape(-1, len(active), jacobian.shape[2])
+                .transpose(1, 0, 2)
+            )
+            pulls[np.ix_(units, active)] += np.tensordot(sums[clusters], pushed[:, :, size:], (1, 2))
+            loadings[np.ix_(units, active)] += counts[:, None, None, None] * pushed[:, :, given:]
+            gains = jacobian[:, :, given:].mT - pushed[:, :, :size]
+            spread = np.tensordot(counts, integrals.covariance[units], 1) @ gains @ precision
+            noise += spread.reshape(len(active), -1) @ gains.reshape(len(active), -1).T
+        return noise
 
     def piece_scores(self, jacobian: Floats, effects: Floats, firsts: Integers) -> Floats:
         """Summed over the pieces from each of `firsts`, with each unit's level 2 variables held at `effects`."""
@@ -194,12 +225,19 @@ class PatternPoint(PanelPoint):
         return pulls, precisions
 
     def expected_information(self) -> Floats:
-        if self._integrals is not None:
-            return super().expected_information()
-        information = np.zeros((len(self.internal),) * 2)
+        """With the lags that open a piece taken as fixed regressors."""
+        integrals, information = self._integrals, np.zeros((len(self.internal),) * 2)
         for density, active, jacobian in self._jacobians:
-            information[np.ix_(active, active)] += density.information(jacobian, expected=True)
-        return information
+            information[np.ix_(active, active)] += density.information(jacobian, density.expected_products(integrals))
+        if integrals is None:
+            return information
+        precisions = self._quadratic_form_slopes(integrals)[1]
+        pulls, loadings = np.zeros(precisions.shape[:3]), np.zeros_like(precisions)
+        for density, active, jacobian in self._jacobians:
+            information[np.ix_(active, active)] -= density.add_expected_slopes(
+                active, jacobian, integrals, pulls, loadings
+            )
+        return information + integrals.expected_information(self._slopes, pulls, loadings, precisions)
 
     def observed_information(self) -> Floats:
         return self._observed_information.copy()
@@ -209,7 +247,7 @@ class PatternPoint(PanelPoint):
         cells, information = self.likelihood.cells, np.zeros((len(self.internal),) * 2)
         for density, active, jacobian in self._jacobians:
             curvature = density.moments.curvature(density.gradient, self._slopes)
-            information[np.ix_(active, active)] += density.information(jacobian, expected=False) - curvature
+            information[np.ix_(active, active)] += density.information(jacobian, density.outer_products) - curvature
         if self._integrals is not None:
             information += self._integrals.information(self._slopes, *self._quadratic_form_slopes(self._integrals))
         if not cells.is_linear:

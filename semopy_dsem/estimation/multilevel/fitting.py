@@ -20,6 +20,7 @@ from ..linear_algebra import Factor, regularised
 from ..optimize import Likelihood, OptimizeResult, maximise_from, multistart, sandwich, uncertainty
 from ..troubleshooting import SURPASSED, boundary_warnings, system_warnings
 from .clustering import LEAST_CLUSTERS, clustered
+from .likelihood import PanelLikelihood
 from .panel_fit import PanelFit, point_at, used_rows
 from .problem import PanelProblem
 from .starting_values import PanelStarts
@@ -69,8 +70,14 @@ def panel_at(verdicts: Verdicts, problem: PanelProblem, options: FitOptions, val
         theta = rest.theta(np.zeros(0) if optimum is None else optimum.point.internal)
         point = point_at(problem, problem.internal(theta))
     at_floor = np.flatnonzero(problem.constraints.slack(point.internal) <= 0)
-    there = OptimizeResult(point, True, at_floor, point.expected_information(), regularised(point.metric()))
+    information = point.expected_information() if _has_expectation(point.likelihood) else point.observed_information()
+    there = OptimizeResult(point, True, at_floor, information, regularised(point.metric()))
     return _assemble(verdicts, problem, options, point.likelihood, there, "observed")
+
+
+def _has_expectation(likelihood: Likelihood) -> bool:
+    """Where the expected information is only approximate, the observed one estimates it better."""
+    return not isinstance(likelihood, PanelLikelihood) or likelihood.has_exact_expectation
 
 
 def _search(problem: PanelProblem, start: Mapping[str, float] | None) -> tuple[OptimizeResult | None, bool]:
@@ -119,7 +126,7 @@ def _assemble(
 ) -> PanelFit:
     point: Any = optimum.point
     table, internal, constraints = problem.table, optimum.point.internal, problem.constraints
-    spread = uncertainty(likelihood, constraints, optimum, expected=kind == "expected")
+    spread = uncertainty(likelihood, constraints, optimum, expected=kind == "expected" and _has_expectation(likelihood))
     covariance, degrees_of_freedom = spread.covariance, np.inf
     if kind == "cluster":
         has_data = np.bincount(problem.data.study.unit, problem.panel.is_seen, problem.data.study.units) > 0

@@ -8,26 +8,26 @@ state and each unit's score (Durbin and Koopman 2012, Time Series Analysis by St
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from ...system import Floats
+from ...system import Flags, Floats, Integers
 from ..linear_algebra import LOG_TWO_PI
 from .implied_moments import masked_inverse
 from .matrices import Cells, ReducedForm
 
+_BATCH_ENTRIES = 6_000_000
 
-class Chains:
-    """The independent runs of rows, longest first: units, or segments if there is no level 2.
 
-    Their steps are stored time by time, so that `times[t]` is a slice whose entry k belongs to chain k. A presample
-    is a step without a row, whose regime is counted on from the panel's.
-    """
+class State:
+    """Where each variable, lag and effect stands in the state."""
 
     def __init__(self, cells: Cells) -> None:
-        self.cells, panel, study = cells, cells.panel, cells.panel.study
+        self.cells, panel = cells, cells.panel
         size, effects = len(panel.variables), len(panel.effects)
         self.older = [(name, lag - 1) for name, lag in panel.lagged if lag > 1]
         self.entries = [*((name, 0) for name in panel.variables), *self.older]
@@ -41,23 +41,37 @@ class Chains:
         self.observation = np.eye(size, self.size)
         self.observation[:, self.effect_entries] = panel.unit_means
 
-        row = np.repeat(np.arange(len(study.place)), np.where((study.place == 0) & cells.has_presample, 2, 1))
-        is_presample = np.diff(row, append=-1) == 0
-        chain = (study.unit if effects else np.cumsum(study.place == 0) - 1)[row]
+    def filters(self, cell_values: Floats, *, observes: bool = True) -> Iterator[KalmanFilter]:
+        """One for each batch of units, so that memory does not grow with the panel."""
+        study = self.cells.panel.study
+        opens = np.diff(study.unit, prepend=-1) != 0 if len(self.effect_entries) else study.place == 0
+        firsts = np.flatnonzero(opens)
+        firsts = firsts[np.diff(firsts * self.size**2 // _BATCH_ENTRIES, prepend=-1) > 0]
+        for rows in np.split(np.arange(len(opens)), firsts[1:]):
+            yield KalmanFilter(self, Chains(self.cells, rows, opens), cell_values, observes=observes)
+
+
+class Chains:
+    """Independent runs of rows, longest first: units, or segments if there is no level 2.
+
+    Their steps are stored time by time, so that `times[t]` is a slice whose entry k belongs to chain k. A presample is
+    a step without a row, whose regime is counted on from the panel's.
+    """
+
+    def __init__(self, cells: Cells, rows: Integers, opens: Flags) -> None:
+        panel, study = cells.panel, cells.panel.study
+        repeats = np.where((study.place[rows] == 0) & cells.has_presample, 2, 1)
+        row, chain = np.repeat(rows, repeats), np.repeat(np.cumsum(opens[rows]) - 1, repeats)
         lengths = np.bincount(chain)
-        longest_first = np.argsort(-lengths, kind="stable")
         time = np.arange(len(row)) - (np.cumsum(lengths) - lengths)[chain]
-        order = np.lexsort((np.argsort(longest_first)[chain], time))
-        bounds = np.append(0, np.cumsum(np.bincount(time)))
-        self.times = [slice(begin, end) for begin, end in zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True)]
-        self.row, is_presample = row[order], is_presample[order]
+        order = np.lexsort((chain, -lengths[chain], time))
+        bounds = np.append(0, np.cumsum(np.bincount(time))).tolist()
+        self.times = [slice(begin, end) for begin, end in pairwise(bounds)]
+        self.row, self.is_row = row[order], (np.diff(row, append=-1) != 0)[order]
         self.unit = study.unit[self.row[self.times[0]]]
-        self.last_step = bounds[lengths[longest_first] - 1] + np.arange(len(lengths))
-        self.regime = np.where(is_presample, len(panel.regimes) + study.group[self.row], panel.regime[self.row])
-        self.values = np.where(is_presample[:, None], np.nan, panel.values[self.row][:, panel.observed])
+        self.regime = np.where(self.is_row, panel.regime[self.row], len(panel.regimes) + study.group[self.row])
+        self.values = np.where(self.is_row[:, None], panel.values[self.row][:, panel.observed], np.nan)
         self.known = panel.known_values[self.row]
-        self.row_step = np.empty(len(study.place), np.intp)
-        self.row_step[self.row[~is_presample]] = np.flatnonzero(~is_presample)
 
 
 class _Update(NamedTuple):
@@ -107,22 +121,23 @@ def _on_right(matrices: Floats, matrix: Floats) -> Floats:
 class KalmanFilter:
     """`cell_values` is one vector, or one for each unit. Raises LinAlgError where the data have no density."""
 
-    def __init__(self, chains: Chains, cell_values: Floats, *, observes: bool = True) -> None:
+    def __init__(self, state: State, chains: Chains, cell_values: Floats, *, observes: bool = True) -> None:
         """Unless it `observes` the data, the filter gives the moments that the model implies."""
-        self.chains, cells, panel = chains, chains.cells, chains.cells.panel
-        self._own = chains.unit if cell_values.ndim > 1 else np.zeros_like(chains.unit)
-        matrices = cells.split(np.atleast_2d(cell_values))
+        self.state, self.chains, cells, panel = state, chains, state.cells, state.cells.panel
+        self.rows = chains.row[chains.is_row]
+        self._own = np.arange(len(chains.unit)) if cell_values.ndim > 1 else np.zeros_like(chains.unit)
+        matrices = cells.split(cell_values[chains.unit] if cell_values.ndim > 1 else cell_values[None])
         self._within, self._between = ReducedForm.of(matrices.within), ReducedForm.of(matrices.between)
         self._set_transitions(matrices.presample)
 
-        effects, at = chains.effect_entries, (self._own, panel.study.unit_group[chains.unit])
-        mean, covariance = np.zeros((len(chains.unit), chains.size)), np.zeros((len(chains.unit), *chains.carry.shape))
+        effects, at = state.effect_entries, (self._own, panel.study.unit_group[chains.unit])
+        mean, covariance = np.zeros((len(chains.unit), state.size)), np.zeros((len(chains.unit), *state.carry.shape))
         mean[:, effects] = _times(self._between.slopes[at], panel.unit_known_values[chains.unit])
         covariance[:, effects[:, None], effects] = self._between.covariance[at]
         observe = _Update.of if observes else _Update.without_data
-        self._level_2 = update = observe(mean, covariance, chains.carry[effects], panel.unit_values[chains.unit])
+        self._level_2 = update = observe(mean, covariance, state.carry[effects], panel.unit_values[chains.unit])
         self.logliks, self.updates = update.logliks.copy(), list[_Update]()
-        observation = chains.observation[panel.observed]
+        observation = state.observation[panel.observed]
         for steps in chains.times:
             count = steps.stop - steps.start
             at = self._own[:count], chains.regime[steps]
@@ -134,31 +149,31 @@ class KalmanFilter:
             self.updates.append(update)
 
     def _set_transitions(self, presample: Floats) -> None:
-        chains, panel, (_, slopes, covariance) = self.chains, self.chains.cells.panel, self._within
+        state, panel, (_, slopes, covariance) = self.state, self.state.cells.panel, self._within
         (copies, regimes, size, _), lags, known = slopes.shape, len(panel.lagged), len(panel.known)
-        shape = (copies, regimes + len(panel.groups), chains.size)
-        self._transitions, self._noises = np.zeros((2, *shape, chains.size))
+        shape = (copies, regimes + len(panel.groups), state.size)
+        self._transitions, self._noises = np.zeros((2, *shape, state.size))
         self._inputs = np.zeros((*shape, known))
-        self._transitions[:, :regimes], self._transitions[:, regimes:] = chains.shift, chains.carry
-        self._transitions[:, :regimes, :size, chains.lag_entries] = slopes[..., :lags]
-        self._transitions[:, :regimes, :size, chains.effect_entries] = slopes[..., lags + known :]
+        self._transitions[:, :regimes], self._transitions[:, regimes:] = state.shift, state.carry
+        self._transitions[:, :regimes, :size, state.lag_entries] = slopes[..., :lags]
+        self._transitions[:, :regimes, :size, state.effect_entries] = slopes[..., lags + known :]
         self._inputs[:, :regimes, :size] = slopes[..., lags : lags + known]
         self._noises[:, :regimes, :size, :size] = covariance
-        if chains.cells.has_presample:
-            entries = chains.lag_entries[:, None]
-            self._noises[:, regimes:, entries, chains.lag_entries] = presample[..., :lags]
-            self._inputs[:, regimes:, chains.lag_entries] = presample[..., lags : lags + known]
-            self._transitions[:, regimes:, entries, chains.effect_entries] = presample[..., lags + known :]
+        if state.cells.has_presample:
+            entries = state.lag_entries[:, None]
+            self._noises[:, regimes:, entries, state.lag_entries] = presample[..., :lags]
+            self._inputs[:, regimes:, state.lag_entries] = presample[..., lags : lags + known]
+            self._transitions[:, regimes:, entries, state.effect_entries] = presample[..., lags + known :]
 
     def stacked(self, field: str) -> Floats:
-        """A field of the updates, for every step."""
-        return np.concatenate([getattr(update, field) for update in self.updates])
+        """A field of the updates, for each of `rows`."""
+        return np.concatenate([getattr(update, field) for update in self.updates])[self.chains.is_row]
 
     @cached_property
     def _cumulants(self) -> list[tuple[Floats, Floats]]:
         """`r` and `N` at level 2, then at each time."""
-        chains, found = self.chains, []
-        slope, bend = np.zeros((len(chains.unit), chains.size)), np.zeros((len(chains.unit), *chains.carry.shape))
+        state, chains, found = self.state, self.chains, []
+        slope, bend = np.zeros((len(chains.unit), state.size)), np.zeros((len(chains.unit), *state.carry.shape))
         for steps, update in zip(reversed(chains.times), reversed(self.updates), strict=True):
             count = steps.stop - steps.start
             found.append(update.backwards(slope[:count], bend[:count]))
@@ -167,17 +182,15 @@ class KalmanFilter:
         return [self._level_2.backwards(slope, bend), *reversed(found)]
 
     def smoothed(self, combinations: Floats) -> tuple[Floats, Floats]:
-        """The means and variances of these combinations of the state at each step, given all the data."""
-        means, variances = [], []
-        for update, (slope, bend) in zip(self.updates, self._cumulants[1:], strict=True):
-            with_state = _on_right(update.covariance, combinations.T)
-            means.append(update.mean @ combinations.T + _times(with_state.mT, slope))
-            variances.append(((combinations.T - bend @ with_state) * with_state).sum(axis=1))
-        return np.concatenate(means), np.concatenate(variances).clip(0)
+        """The means and variances of these combinations of the state, one for each of `rows`, given all the data."""
+        slope, bend = (np.concatenate(part)[self.chains.is_row] for part in zip(*self._cumulants[1:], strict=True))
+        with_state = self.stacked("covariance") @ combinations.mT
+        means = _times(combinations, self.stacked("mean")) + _times(with_state.mT, slope)
+        return means, ((combinations.mT - bend @ with_state) * with_state).sum(axis=1).clip(0)
 
     def gradients(self) -> Floats:
         """Of each chain's log-likelihood in the cells."""
-        chains, cells, panel = self.chains, self.chains.cells, self.chains.cells.panel
+        state, chains, cells, panel = self.state, self.chains, self.state.cells, self.state.cells.panel
         by_transition, by_noise = np.zeros((2, len(chains.unit), *self._transitions.shape[1:]))
         by_input = np.zeros((len(chains.unit), *self._inputs.shape[1:]))
         before = [self._level_2, *self.updates[:-1]]
@@ -193,8 +206,8 @@ class KalmanFilter:
         regimes, size, lags, effects = (
             len(panel.regimes),
             len(panel.variables),
-            chains.lag_entries,
-            chains.effect_entries,
+            state.lag_entries,
+            state.effect_entries,
         )
         by_slopes = np.concatenate([by_transition[..., lags], by_input, by_transition[..., effects]], axis=-1)
         within = self._within.gradient(by_slopes[:, :regimes, :size], by_noise[:, :regimes, :size, :size])

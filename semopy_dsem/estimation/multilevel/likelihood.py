@@ -113,6 +113,7 @@ class RegressionMetric:
 class PanelLikelihood(ABC):
     has_cheap_information: bool
     has_analytic_information: bool
+    has_exact_expectation = False  # lags that depend on the unit means make the expected information approximate
 
     def __init__(self, cells: Cells) -> None:
         self.cells, self.panel = cells, cells.panel
@@ -150,7 +151,7 @@ class PanelPoint(ABC):
         """Of each unit, or else of the smallest sets of rows that are independent given the past."""
 
     def expected_information(self) -> Floats:
-        """Lagged outcomes depend on the unit means, so in general it has no closed form and is estimated thus."""
+        """Where it has no closed form, the observed one estimates it."""
         return self.observed_information()
 
     @cached_property

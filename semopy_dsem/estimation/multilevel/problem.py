@@ -33,6 +33,13 @@ _STEEPEST_START = 30  # standardised; such a path runs off to infinity where its
 _BANDED_OPERATIONS, _BANDED_OVERHEAD = 300, 2000  # for each cell and parameter; in cells, for each regime
 
 
+def _with_lags(rows: Flags, series: Series, longest: int) -> Flags:
+    """These rows, and the earlier ones of their segments that they read."""
+    widened, at = rows.copy(), np.flatnonzero(rows)
+    widened[at[:, None] - np.minimum(np.arange(longest + 1), series.row_place[at, None])] = True
+    return widened
+
+
 class PanelData:
     """The cells of a series that may be used, and the design that they show."""
 
@@ -49,12 +56,13 @@ class PanelData:
         given = series.values[:, [series.columns.index(name) for name in written.observed]]
         values, redundant, self.solved = resolve_identities(within, series, given)
         if options.missing == "drop" and np.isnan(values).any():
-            kept = complete_windows(within, series, ~np.isnan(values))
-            kept[(np.flatnonzero(kept)[:, None] - np.arange(within.max_lag + 1)).clip(0).ravel()] = True
+            kept = _with_lags(complete_windows(within, series, ~np.isnan(values)), series, within.max_lag)
             rows = kept if rows is None else rows & kept
         self.kept = rows
         if rows is not None and not rows.all():
-            values = np.where(rows[:, None], values, np.nan)
+            is_first = series.row_place < within.max_lag  # a fit's rows leave out those that it conditions on
+            is_read = rows | (is_first & _with_lags(rows, series, within.max_lag))
+            values = np.where(is_read[:, None], values, np.nan)
         self.study = study = read_study(written, series, options, values, fitted)
         self.redundant: dict[str, Flags] = {}
         for name, cells in zip(written.observed, () if redundant is None else redundant.T, strict=False):

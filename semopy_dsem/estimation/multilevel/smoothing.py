@@ -4,15 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from ...system import Floats, Integers
+from ...system import Flags, Floats, Integers
 from ..fit import FinalState, PredictionErrors, UnitEstimates
-from .kalman_filter import Chains, KalmanFilter
+from .kalman_filter import KalmanFilter, State
 from .problem import PanelProblem
 
 _DIFFUSE = 1e3  # a standardised variance of prediction
+
+
+class _Filtered(NamedTuple):
+    """Standardised: each row's variables given the rows before it, and the state after each of `last_rows`."""
+
+    last_rows: Integers
+    mean: Floats
+    covariance: Floats
+    last_mean: Floats
+    last_covariance: Floats
 
 
 class PanelSmoother:
@@ -20,14 +31,14 @@ class PanelSmoother:
 
     def __init__(self, problem: PanelProblem, internal: Floats, cell_values: Floats) -> None:
         self.problem, self.cell_values, self.panel, self.study = problem, cell_values, problem.panel, problem.data.study
-        self.chains = chains = Chains(problem.cells)
+        self.state = state = State(problem.cells)
         panel, written = self.panel, problem.data.written
         # For each group and each of the panel's variables: its value, and its level 2 part as the table has it.
-        self.values = np.tile(chains.observation, (len(panel.groups), 1, 1))
-        self.parts = self.values @ chains.carry
+        self.values = np.tile(state.observation, (len(panel.groups), 1, 1))
+        self.parts = self.values @ state.carry
         if problem.factors is not None and problem.factors.in_equations:
             loadings = problem.factors.mean_loadings(cell_values)
-            self.parts[:, :, chains.effect_entries[: loadings.shape[2]]] = loadings
+            self.parts[:, :, state.effect_entries[: loadings.shape[2]]] = loadings
             latent = np.setdiff1d(np.arange(len(panel.variables)), panel.observed)
             self.values[:, latent] -= self.parts[:, latent]
             self.parts[:, latent] = 0.0
@@ -40,10 +51,36 @@ class PanelSmoother:
         self.centre += [panel.centre[1, name] for name in panel.variables]
         self.places = [written.position[name] for name in panel.variables]
         self.on_grid = np.flatnonzero(self.study.grid_row >= 0)
+        self._only_filter: KalmanFilter | None = None
+
+    def _filters(self) -> Iterator[KalmanFilter]:
+        """A filter is kept for the backward pass only if it has the whole panel."""
+        for one in [self._only_filter] if self._only_filter else self.state.filters(self.cell_values):
+            if len(one.rows) == len(self.study.place):
+                self._only_filter = one
+            yield one
 
     @cached_property
-    def filter(self) -> KalmanFilter:
-        return KalmanFilter(self.chains, self.cell_values)
+    def _forward(self) -> _Filtered:
+        study, (rows, size) = self.study, self.panel.values.shape
+        is_last = np.append(study.place[1:] == 0, True) if self.panel.lagged else np.diff(study.unit, append=-1) != 0
+        last_rows, width = np.flatnonzero(is_last), self.state.size
+        shapes = (rows, size), (rows, size, size), (len(last_rows), width), (len(last_rows), width, width)
+        found = _Filtered(last_rows, *map(np.empty, shapes))
+        for one in self._filters():
+            combinations, ends = self.values[study.group[one.rows]], is_last[one.rows]
+            found.mean[one.rows] = np.einsum("rij,rj->ri", combinations, one.stacked("mean"))
+            found.covariance[one.rows] = combinations @ one.stacked("covariance") @ combinations.mT
+            at = np.searchsorted(last_rows, one.rows[ends])
+            found.last_mean[at], found.last_covariance[at] = (
+                one.stacked("filtered_mean")[ends],
+                one.stacked("filtered_covariance")[ends],
+            )
+        return found
+
+    def _states_after(self, rows: Integers) -> tuple[Floats, Floats]:
+        at = np.searchsorted(self._forward.last_rows, rows)
+        return self._forward.last_mean[at], self._forward.last_covariance[at]
 
     def _empty_grid(self) -> Floats:
         return np.full((len(self.problem.data.series.values), len(self.problem.data.written.variables)), np.nan)
@@ -56,11 +93,8 @@ class PanelSmoother:
     @cached_property
     def _row_moments(self) -> tuple[Floats, Floats]:
         means, variances = np.empty((2, *self.panel.values.shape))
-        for group, combinations in enumerate(self.values):
-            rows = self.study.group == group
-            if not group or (combinations != self.values[group - 1]).any():
-                mean, variance = self.filter.smoothed(combinations)
-            means[rows], variances[rows] = mean[self.chains.row_step[rows]], variance[self.chains.row_step[rows]]
+        for one in self._filters():
+            means[one.rows], variances[one.rows] = one.smoothed(self.values[self.study.group[one.rows]])
         return self.centre[self.study.group] + self.scale * means, self.scale * np.sqrt(variances)
 
     @cached_property
@@ -79,12 +113,6 @@ class PanelSmoother:
         return mean, error
 
     @cached_property
-    def _last_states(self) -> tuple[Floats, Floats]:
-        """Of each unit's chain, which has all its data behind it."""
-        steps = self.chains.last_step[np.argsort(self.chains.unit)]
-        return self.filter.stacked("filtered_mean")[steps], self.filter.stacked("filtered_covariance")[steps]
-
-    @cached_property
     def unit_effects(self) -> UnitEstimates:
         panel, between, units = self.panel, self.problem.table.between, self.study.units
         names = between.variables if between else ()
@@ -92,28 +120,22 @@ class PanelSmoother:
         for j, name in enumerate(names):
             if name in panel.effects:
                 combination = np.tile(
-                    self.chains.carry[self.chains.effect_entries[panel.effects.index(name)]], (units, 1)
+                    self.state.carry[self.state.effect_entries[panel.effects.index(name)]], (units, 1)
                 )
             elif name in panel.variables:
                 combination = self.parts[self.study.unit_group, panel.variables.index(name)]
             else:
                 means[:, j] = self.study.person_level[name]
                 continue
-            (mean, covariance), scale = self._last_states, panel.scale.get((2, name)) or panel.scale[1, name]
+            mean, covariance = self._states_after(np.flatnonzero(np.diff(self.study.unit, append=-1)))
+            scale = panel.scale.get((2, name)) or panel.scale[1, name]
             means[:, j] = panel.centre.get((2, name), 0.0) + scale * (combination * mean).sum(axis=1)
             variances = np.einsum("ui,uij,uj->u", combination, covariance, combination)
             errors[:, j] = scale * np.sqrt(np.where(variances > 1e-14, variances, 0.0))
         return UnitEstimates(names, means, errors)
 
-    @cached_property
-    def _one_step(self) -> tuple[Floats, Floats]:
-        """The standardised mean and covariance of each row's variables, given the rows before it."""
-        steps, combinations = self.chains.row_step, self.values[self.study.group]
-        mean = np.einsum("rij,rj->ri", combinations, self.filter.stacked("mean")[steps])
-        return mean, combinations @ self.filter.stacked("covariance")[steps] @ combinations.mT
-
     def predictions(self) -> Floats:
-        (mean, covariance), written = self._one_step, self.problem.data.written
+        mean, covariance, written = self._forward.mean, self._forward.covariance, self.problem.data.written
         sources = np.flatnonzero([name in written.sources for name in self.panel.variables])
         variances = covariance.diagonal(axis1=1, axis2=2)
         if len(sources):
@@ -128,12 +150,12 @@ class PanelSmoother:
         return self._to_grid(predicted)
 
     @property
-    def _is_start(self) -> Floats:
+    def _is_start(self) -> Flags:
         """The first rows do not follow the written equations."""
         return np.asarray(self.study.place < self.problem.table.start_waves)
 
     def prediction_errors(self) -> Iterator[PredictionErrors]:
-        mean, covariance = self._one_step
+        mean, covariance = self._forward.mean, self._forward.covariance
         seen = ~np.isnan(self.panel.values) & (covariance.diagonal(axis1=1, axis2=2) < _DIFFUSE)
         rows = np.flatnonzero(seen.any(axis=1) & ~self._is_start)
         keys = np.ascontiguousarray(np.packbits(seen[rows], axis=1))
@@ -147,23 +169,26 @@ class PanelSmoother:
 
     def final_state(self, segments: Integers) -> FinalState:
         """Exact for the last segment of a unit. An earlier one is given the unit's rows up to its end."""
-        series, written, chains, panel = self.problem.data.series, self.problem.data.written, self.chains, self.panel
+        series, written, state, panel = self.problem.data.series, self.problem.data.written, self.state, self.panel
         study_row = np.zeros(len(series.values), np.intp)
         study_row[self.study.grid_row[self.on_grid]] = self.on_grid
         last_rows, width, lags = series.segment_bounds[segments + 1] - 1, len(written.variables), written.max_lag
-        steps, group = chains.row_step[study_row[last_rows]], self.study.group[study_row[last_rows]]
-        combinations = np.zeros((len(panel.groups), (lags + 1) * width, chains.size))
+        (last_mean, last_covariance), group = (
+            self._states_after(study_row[last_rows]),
+            self.study.group[study_row[last_rows]],
+        )
+        combinations = np.zeros((len(panel.groups), (lags + 1) * width, state.size))
         centre, is_in_state = np.zeros(combinations.shape[:2]), np.zeros((lags + 1) * width, np.bool_)
-        for entry, (name, back) in enumerate(chains.entries):
+        for entry, (name, back) in enumerate(state.entries):
             if back < lags:
                 i = panel.variables.index(name)
                 at = back * width + self.places[i]
-                combinations[:, at] = self.scale[i] * (self.values[:, i] @ chains.carry + np.eye(chains.size)[entry])
+                combinations[:, at] = self.scale[i] * (self.values[:, i] @ state.carry + np.eye(state.size)[entry])
                 centre[:, at], is_in_state[at] = self.centre[:, i], True
         parts = lags * width + np.array(self.places)
         combinations[:, parts], centre[:, parts] = self.scale[:, None] * self.parts, self.part_centre
-        mean = centre[group] + np.einsum("sij,sj->si", combinations[group], self.filter.stacked("filtered_mean")[steps])
-        covariance = combinations[group] @ self.filter.stacked("filtered_covariance")[steps] @ combinations[group].mT
+        mean = centre[group] + np.einsum("sij,sj->si", combinations[group], last_mean)
+        covariance = combinations[group] @ last_covariance @ combinations[group].mT
 
         earlier = last_rows[:, None] - np.arange(lags)
         is_inside = earlier >= series.segment_bounds[segments, None]

@@ -14,7 +14,7 @@ from ..likelihood.precision import Block, Density, Grid
 from ..optimize import information_by_differences
 from .between_level import UnitIntegrals, between_models
 from .implied_moments import ImpliedMoments
-from .kalman_filter import Chains, KalmanFilter
+from .kalman_filter import State
 from .likelihood import PanelLikelihood, PanelPoint, sums_by
 from .matrices import Cells
 
@@ -130,7 +130,13 @@ class BandedPoint(PanelPoint):
         return information_by_differences(self.likelihood, self)
 
     def scores(self, by_unit: bool = True) -> Floats:
-        cells = self.likelihood.cells
-        chains = Chains(cells)
-        scores = cells.score(self.internal, self.cell_values, KalmanFilter(chains, self.cell_values).gradients())
-        return sums_by(chains.unit, scores, cells.panel.study.units) if by_unit else scores
+        return filter_scores(self.likelihood.cells, self.internal, by_unit)
+
+
+def filter_scores(cells: Cells, internal: Floats, by_unit: bool = True) -> Floats:
+    values = cells(internal)
+    batches = [
+        (one.chains.unit, cells.score(internal, values, one.gradients())) for one in State(cells).filters(values)
+    ]
+    unit, scores = map(np.concatenate, zip(*batches, strict=True))
+    return sums_by(unit, scores, cells.panel.study.units) if by_unit else np.asarray(scores)
