@@ -179,7 +179,8 @@ class Fit(ABC):
         if roles is None or (level == 2 and not written.has_level_blocks):
             return regime
         rows = tuple(row for row in regime.rows if not row.is_implicit)
-        return replace(regime, rows=rows, variables=roles.variables, latent=roles.latent, sources=roles.sources)
+        variables = tuple(dict.fromkeys([*roles.variables, *(row.left for row in rows)]))  # with supplied unit means
+        return replace(regime, rows=rows, variables=variables, latent=roles.latent, sources=roles.sources)
 
     def regime(self, level: int = 1, group: str | None = None, wave: int | None = None) -> Self:
         """The same fit, with the `specification` and `system` of this level, group and wave."""

@@ -1,4 +1,4 @@
-"""Sandwich standard errors of a series or a pooled panel, from each row's score given the past.
+"""Sandwich standard errors from the scores of rows given the past, or of whole units.
 
 With the inverse information `V`, the covariance is `V S V`. `S` sums the squares of the rows' scores (White's HC0), or
 of the units' sums (clustered). Newey and West's heteroscedasticity and autocorrelation consistent (HAC) form adds the
@@ -13,21 +13,43 @@ import numpy as np
 from ..data import Series
 from ..phrases import counted
 from ..system import Floats, Integers
-from .multilevel.clustering import LEAST_CLUSTERS, clustered
 from .optimize import sandwich
 
 SANDWICHES = ("robust", "cluster", "hac")
+_LEAST_CLUSTERS = 10
 
 
 def default_errors(units: int) -> tuple[str, list[str]]:
     """The kind that `se=None` stands for, and any warning that goes with it."""
-    if units >= LEAST_CLUSTERS:
+    if units >= _LEAST_CLUSTERS:
         return "cluster", []
     note = (
         f"{counted(units, 'unit')} are too few to cluster by, so the standard errors come from the observed "
         "information. They are too small if the slopes differ between units: compare the units with fit_units."
     )
     return "observed", [note] if units > 1 else []
+
+
+def clustered(scores: Floats, covariance: Floats, unit_regressors: int = 1) -> tuple[Floats, float]:
+    """From each unit's score, with the degrees of freedom of t intervals."""
+    freedom = max(len(scores) - unit_regressors, 1)
+    return len(scores) / freedom * sandwich(scores, covariance), float(freedom)
+
+
+def clustered_with_many_parameters(
+    scores: Floats, covariance: Floats, unit_regressors: int, cells: int
+) -> tuple[Floats, float]:
+    """The same for a model whose implicit rows may outnumber its units.
+
+    The scores sum to zero in every parameter, so they are too small by the share of the cells that those use up. And
+    few units leave the sandwich noisy, so a variance below the information's is taken part of the way back up.
+    """
+    units, parameters = scores.shape
+    robust, freedom = clustered(scores, covariance, unit_regressors)
+    own = robust.diagonal()
+    shortfall = np.divide(covariance.diagonal() - own, own, out=np.zeros(parameters), where=own > 0).clip(0, 100)
+    factors = np.sqrt(1 + min(parameters / units, 1) / 2 * shortfall)
+    return robust * np.outer(factors, factors) * cells / max(cells - parameters, cells / 2), freedom
 
 
 def robust_covariance(

@@ -18,8 +18,8 @@ from ...system import Floats
 from ..identification import conventional_signs, unidentified_rows
 from ..linear_algebra import Factor, regularised
 from ..optimize import Likelihood, OptimizeResult, maximise_from, multistart, sandwich, uncertainty
+from ..robust_errors import clustered_with_many_parameters, default_errors
 from ..troubleshooting import SURPASSED, boundary_warnings, system_warnings
-from .clustering import LEAST_CLUSTERS, clustered
 from .likelihood import PanelLikelihood
 from .panel_fit import PanelFit, point_at, used_rows
 from .problem import PanelProblem
@@ -107,13 +107,7 @@ def _kind_of_errors(problem: PanelProblem, options: FitOptions) -> tuple[str, li
         raise OptionError("se='cluster' needs at least two units. Pass unit=, or use se='robust' for one series.")
     if options.se is not None:
         return "cluster" if options.se == "robust" and has_unit_means and units > 1 else options.se, []
-    if units >= LEAST_CLUSTERS:
-        return "cluster", []
-    note = (
-        f"{counted(units, 'unit')} are too few to cluster by, so the standard errors come from the observed "
-        "information. They are too small if the slopes differ between units: compare the units with fit_units."
-    )
-    return "observed", [note] if units > 1 else []
+    return default_errors(units)
 
 
 def _assemble(
@@ -130,7 +124,12 @@ def _assemble(
     covariance, degrees_of_freedom = spread.covariance, np.inf
     if kind == "cluster":
         has_data = np.bincount(problem.data.study.unit, problem.panel.is_seen, problem.data.study.units) > 0
-        covariance, degrees_of_freedom = clustered(point.scores()[has_data], covariance)
+        between = table.between.sources if table.between else ()
+        unit_regressors = 1 + len({*problem.design.traits, *between})
+        cells = int((~np.isnan(problem.panel.values)).sum())
+        covariance, degrees_of_freedom = clustered_with_many_parameters(
+            point.scores()[has_data], covariance, unit_regressors, cells
+        )
     elif kind == "robust":
         covariance = sandwich(point.scores(by_unit=False), covariance)
 

@@ -31,6 +31,10 @@ _EFFECT_VARIANCE = 0.01
 Named = dict[str, float]
 
 
+def _no_starts() -> Iterator[Iterator[Named]]:
+    return (iter([{}]) for _ in repeat(None))
+
+
 class PanelStarts:
     def __init__(self, problem: PanelProblem) -> None:
         self.problem, study, table = problem, problem.data.study, problem.table
@@ -85,7 +89,7 @@ class PanelStarts:
         try:
             starts, hints = starting_values(model, series)
         except (DsemError, np.linalg.LinAlgError):  # too few rows for a pooled fit need not be too few for the panel's
-            return repeat(iter([{}])), SearchHints(cells=values.size)
+            return _no_starts(), SearchHints(cells=values.size)
 
         def named(theta: Floats) -> Named:
             return {name: value for name, value in zip(names, theta.tolist(), strict=True) if not np.isnan(value)}
@@ -94,6 +98,10 @@ class PanelStarts:
 
     def _search_within(self, group: str | None) -> tuple[Iterator[Iterator[Named]], SearchHints]:
         study, model = self.problem.data.study, self.problem.data.written.regime(1, group)
+        exact = tuple(self.problem.data.redundant)  # less their means, the columns need not obey an identity
+        model = replace(
+            model, rows=tuple(row for row in model.rows if row.left not in exact), sources=(*model.sources, *exact)
+        )
         segment = np.cumsum(study.place == 0) - 1
         rows = np.flatnonzero(segment % (len(segment) // _ROWS + 1) == 0)[: 2 * _ROWS]
         firsts = np.flatnonzero(study.place[rows] == 0) if model.max_lag else np.zeros(1, np.intp)
@@ -115,7 +123,7 @@ class PanelStarts:
             ),
         )
         if not model.rows:
-            return (iter([{}]) for _ in repeat(None)), SearchHints(cells=0)
+            return _no_starts(), SearchHints(cells=0)
         return self._search(model, self._means, np.array([0, self.problem.data.study.units]))
 
     @cached_property
@@ -141,6 +149,9 @@ class PanelStarts:
             elif row.level == 2 and row.kind == "covariance" and row.value not in values:
                 otherwise = _EFFECT_VARIANCE * scale.get((2, row.left), 1.0) ** 2 if row.is_variance else 0.0
                 values[row.value] = spread * self._between_covariance.get((row.left, row.right), otherwise)
+            elif row.is_loading or (row.is_variance and not row.is_implicit):  # in case the search gave nothing
+                left, right = scale[row.level, row.left], scale[row.level, row.right]
+                values.setdefault(row.value, left / right if row.is_loading else _LATENT_VARIANCE * left**2)
         for row in self.problem.random_rows:
             average = values.get(str(row.value), scale[1, row.left] ** 2 if row.is_variance else 0.0)
             for mean in (one for one in table.intercepts if one.left == row.random and one.group == row.group):

@@ -1,0 +1,161 @@
+"""The default fit of a panel on truths that break convenient assumptions, and on awkward designs."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from panels import BROKEN_ASSUMPTIONS, KEYS, TEXT, TRUTH, broken_panel, diary, long
+from scipy.signal import lfilter
+from statsmodels.datasets import grunfeld
+
+import semopy_dsem as dsem
+
+pytestmark = pytest.mark.filterwarnings("ignore::semopy_dsem.DsemWarning")
+
+
+def ar(rho, shocks):
+    return lfilter([1], [1, -rho], shocks)
+
+
+def assert_near(result, truth, widest=0.1):
+    for row, value in truth.items():
+        assert 0 < result.std_errors[row] < widest, row
+        assert result.params[row] == pytest.approx(value, abs=3.5 * result.std_errors[row]), row
+
+
+@pytest.mark.parametrize("kind", BROKEN_ASSUMPTIONS)
+@pytest.mark.parametrize(("units", "waves"), [(4000, 4), (300, 40)])
+def test_paths_are_recovered(kind, units, waves):
+    assert_near(dsem.Model(TEXT).fit(broken_panel(kind, units, waves, np.random.default_rng(0)), **KEYS), TRUTH)
+
+
+def test_assuming_no_feedback_is_more_precise_where_it_holds_and_biased_where_not():
+    model, random = dsem.Model(TEXT), np.random.default_rng(0)
+    frame = broken_panel("intake is shifted", 3000, 4, random, ragged=False)
+    strict = model.fit(frame, **KEYS, feedback=False)
+    assert_near(strict, TRUTH)
+    assert strict.std_errors["y ~ x"] < 0.8 * model.fit(frame, **KEYS).std_errors["y ~ x"]
+    frame = broken_panel("x responds to y", 3000, 4, random, ragged=False)
+    assert model.fit(frame, **KEYS, feedback=False).params["y ~ x"] < 0.25
+
+
+def test_default_error_is_that_of_the_units_own_slopes():
+    random = np.random.default_rng(0)
+    x, slopes = random.normal(size=(200, 50)), 0.25 * random.normal(size=(200, 1))
+    frame = long(x=x, y=ar(0.3, slopes * x + random.normal(size=x.shape)) + random.normal(size=(200, 1)))
+    model = dsem.Model("y ~ L1(y) + x")
+    assert model.fit(frame, **KEYS).std_errors["y ~ x"] == pytest.approx(np.sqrt((0.25**2 + 1 / 49) / 200), rel=0.15)
+    assert model.fit(frame, **KEYS, se="observed").std_errors["y ~ x"] == pytest.approx(0.0104, rel=0.1)
+
+
+def test_few_units_get_t_intervals_and_very_few_the_information():
+    frame = broken_panel("slopes differ", 12, 30, np.random.default_rng(0))
+    result = dsem.Model("y ~ L1(y) + x").fit(frame, **KEYS)
+    assert (result.conf_int().upper - result.params)["y ~ x"] / result.std_errors["y ~ x"] == pytest.approx(
+        2.201, abs=1e-3
+    )
+    few = dsem.Model("y ~ L1(y) + x").fit(frame[frame.id < 3], **KEYS)
+    assert any("3 units are too few to cluster" in warning for warning in few.warnings)
+    assert_near(few, {"y ~ L1(y)": 0.4}, widest=0.15)
+
+
+@pytest.mark.parametrize("waves", [5, 30])
+def test_levels_are_told_apart(waves):
+    random, units = np.random.default_rng(0), 12000 // waves
+    x = random.normal(size=(units, 30 + waves))
+    y = ar(0.4, 0.5 * x + random.normal(size=x.shape))
+    frame = long(x=x[:, 30:] + 3 * random.normal(size=(units, 1)), y=y[:, 30:] + random.normal(size=(units, 1)))
+    result = dsem.Model("y ~ L1(y) + x").fit(frame, **KEYS)
+    assert result.inspect(std_est=True)["Est. Std"][1] == pytest.approx(0.41, abs=0.04)
+    assert result.r_squared().y == pytest.approx(0.33, abs=0.04)
+    assert result.between_covariance.y.y == pytest.approx(1.0, abs=0.2)
+
+
+def test_static_slope_is_the_within_estimator():
+    firms = grunfeld.load_pandas().data
+    centred = firms[["invest", "value", "capital"]] - firms.groupby("firm")[["invest", "value", "capital"]].transform(
+        "mean"
+    )
+    within = np.linalg.lstsq(centred[["value", "capital"]], centred.invest)[0]
+    result = dsem.Model("invest ~ value + capital").fit(firms, unit="firm")
+    assert result.params[["invest ~ value", "invest ~ capital"]].tolist() == pytest.approx(within, rel=1e-5)
+
+
+@pytest.mark.parametrize("units", [15, 400])
+@pytest.mark.parametrize("source", ["age", "untreated at first", "random walk", "no unit mean", "trend"])
+def test_degenerate_sources_fit(source, units):
+    random, waves = np.random.default_rng(2), 8
+    x = {
+        "age": random.uniform(0, 3, (units, 1)) + np.arange(waves),
+        "untreated at first": 2.0 * (np.arange(waves) >= random.integers(2, 10, (units, 1))),
+        "random walk": random.normal(size=(units, waves)).cumsum(axis=1),
+        "no unit mean": random.permuted(np.tile(np.arange(waves) % 2 * 2.0, (units, 1)), axis=1),
+        "trend": np.tile(np.arange(waves) * 1.0, (units, 1)),
+    }[source]
+    frame = long(x=x, y=ar(0.4, 0.3 * x + random.normal(size=x.shape) + 0.5 * random.normal(size=(units, 1))))
+    result = dsem.Model("y ~ L1(y) + x").fit(frame.sample(frac=0.93, random_state=0), **KEYS)
+    assert_near(result, {"y ~ L1(y)": 0.4, "y ~ x": 0.3}, widest=1.2 / units**0.5)
+
+
+def test_a_root_past_one_is_reached():
+    random = np.random.default_rng(0)
+    frame = long(y=ar(1.1, random.normal(size=(500, 8)) + random.normal(size=(500, 1))))
+    assert_near(dsem.Model("y ~ L1(y)").fit(frame, **KEYS), {"y ~ L1(y)": 1.1})
+
+
+def test_an_identity_adds_nothing():
+    frame = broken_panel("x responds to y", 80, 6, np.random.default_rng(0)).eval("total = x + y")
+    plain = dsem.Model("y ~ L1(y) + x").fit(frame, **KEYS)
+    exact = dsem.Model("y ~ L1(y) + x; total ~ 1*y + 1*x; total ~~ 0*total").fit(frame, **KEYS)
+    assert exact.loglik == pytest.approx(plain.loglik, abs=1e-5)
+    assert exact.params[plain.params.index].tolist() == pytest.approx(plain.params.tolist(), abs=1e-4)
+
+
+def test_a_missed_first_wave_equals_an_empty_one():
+    frame = broken_panel("intake is shifted", 200, 5, np.random.default_rng(0), ragged=False)
+    is_missed = (frame.t == 0) & (frame.id % 4 == 0)
+    absent = dsem.Model(TEXT).fit(frame[~is_missed], **KEYS)
+    empty = dsem.Model(TEXT).fit(frame.assign(x=frame.x.mask(is_missed), y=frame.y.mask(is_missed)), **KEYS)
+    assert absent.params.tolist() == pytest.approx(empty.params.tolist(), abs=1e-6)
+
+
+def test_units_that_enter_at_different_times_have_their_own_starts():
+    frame = broken_panel("intake is shifted", 200, 5, np.random.default_rng(0), ragged=False)
+    staggered = dsem.Model(TEXT).fit(frame.assign(t=frame.t + frame.id % 7), **KEYS)
+    assert staggered.loglik == pytest.approx(dsem.Model(TEXT).fit(frame, **KEYS).loglik, abs=1e-6)
+
+
+def test_each_day_of_a_diary_starts_anew():
+    frame = diary(60, 10, np.random.default_rng(0), variables=2, slope_sd=0.0)
+    result = dsem.Model("v0, v1 ~ L1(v0 + v1); v0 ~~ v1").fit(frame, **KEYS, day="day")
+    assert_near(result, {"v0 ~ L1(v0)": 0.3, "v0 ~ L1(v1)": 0.05, "v0 ~~ v1": 0.3})
+    assert result.between_covariance.to_numpy() == pytest.approx(np.array([[1, 0.3], [0.3, 1]]), abs=0.45)
+
+
+def test_long_panel_of_a_factor():
+    random = np.random.default_rng(0)
+    factor = ar(0.6, random.normal(size=(30, 80)))
+    items = {
+        name: 0.8 * factor + 0.6 * random.normal(size=factor.shape) + random.normal(size=(30, 1)) for name in "abc"
+    }
+    assert_near(dsem.Model("f =~ a + b + c; f ~ L1(f)").fit(long(**items), **KEYS), {"f ~ L1(f)": 0.6, "b ~ f": 1})
+
+
+def test_an_outcome_that_level_2_leaves_out_still_has_a_unit_mean():
+    frame = diary(80, 6, np.random.default_rng(0), variables=2, slope_sd=0.0)
+    result = dsem.Model("level: 1\n v0, v1 ~ L1(v0 + v1)\nlevel: 2\n v0 ~~ v0").fit(frame, **KEYS, day="day")
+    assert_near(result, {"v0 ~ L1(v0)": 0.3, "v1 ~ L1(v1)": 0.3})
+
+
+def test_a_person_level_outcome_is_refused_with_a_text_that_fits():
+    frame = broken_panel("slopes differ", 60, 8, np.random.default_rng(0), ragged=False)
+    frame["health"] = frame.groupby("id").y.transform("mean") + np.random.default_rng(1).normal(size=60)[frame.id]
+    with pytest.raises(dsem.DataError, match="'health' is constant within each unit") as caught:
+        dsem.Model("y ~ L1(y) + x; health ~ y").fit(frame, **KEYS)
+    result = dsem.Model(str(caught.value).split("\n", 1)[1]).fit(frame, **KEYS)
+    assert result.params["health ~ y [between]"] == pytest.approx(1.0, abs=0.4)
+
+
+def test_a_level_2_column_that_varies_is_refused_with_its_unit():
+    frame = pd.DataFrame({"id": [1, 1, 2, 2, 3, 3], "y": [1.0, 2, 3, 5, 1, 0], "w": [1.0, 1, 2, 4, 0, 0]})
+    with pytest.raises(dsem.DataError, match="in unit 2 it is both 2 and 4"):
+        dsem.Model("level: 1\n y ~~ y\nlevel: 2\n y ~ w").fit(frame, unit="id")
