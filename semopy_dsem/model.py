@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from datetime import timedelta
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import networkx as nx
@@ -122,10 +123,12 @@ def identify(
     """
     require_choice("method", method, ("exact", "mason"))
     require_choice("variances", variances, ("free", "known"))
+    if not isinstance(seed, Integral):
+        raise OptionError(f"seed={seed!r} cannot be used. Give a whole number.")
     if waves is not None:
         require_whole_number("waves", waves, 1)
     options = FitOptions(
-        intercepts=intercepts or "random",
+        intercepts="random" if intercepts is None else intercepts,
         initial=initial,
         feedback=feedback,
         by_wave=as_choices("by_wave", by_wave, BY_WAVE),

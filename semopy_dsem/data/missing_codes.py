@@ -20,6 +20,7 @@ _NINES = re.compile(r"9+\.9+|9{2,}|32767|32768|65535|214748364[78]|[\d.]+e\+[2-9
 _OTHER_CODES = re.compile(r"9+[5-8]|([6-8])\1+|[7-9]")
 _LEAST_OTHER_ROWS = 8
 _REPEATED = 3
+_RARE = 0.15  # a larger share may be a wave or a dose of the design
 _PERCENTAGES = (-50, 100)  # beyond them, a repeated whole number may be a code however it is written
 
 
@@ -64,7 +65,7 @@ def _codes(column: Floats) -> list[float]:
             if len(others) in (0, len(values)) or counts[low:high].sum() < _LEAST_OTHER_ROWS:
                 continue
             ends = [end for end in (slice(0, low), slice(high, None)) if len(values[end])]
-            if all(_are_far(values[end], int(counts[end].sum()), others) for end in ends):
+            if all(_are_far(values[end], int(counts[end].sum()), others, len(column)) for end in ends):
                 return [float(value) for end in ends for value in values[end]]
     return []
 
@@ -75,17 +76,17 @@ def _ends(values: Floats) -> int:
     return max(written, int(_may_be_code(values[0])))
 
 
-def _are_far(codes: Floats, count: int, others: Floats) -> bool:
+def _are_far(codes: Floats, count: int, others: Floats, rows: int) -> bool:
     nearest = codes[-1] if codes[0] < others[0] else codes[0]
     gap, spread = max(others[0] - nearest, nearest - others[-1]), others[-1] - others[0]
     is_repeated = count >= _REPEATED
     has_nines = any(_NINES.fullmatch(_text(abs(code))) for code in codes)
     if not _is_written_as_code(nearest):
-        return is_repeated and len(others) > 2 and bool(gap > 10 * spread)
+        return is_repeated and count < _RARE * rows and len(others) > 2 and bool(gap > 10 * spread)
     if nearest < 0 <= others[0] and (has_nines or is_repeated):
         return bool(spread > 0 or has_nines)
-    if 0 < codes[-1] < 9:  # the top of a rating scale
-        return False
+    if 0 < codes[-1] < 10:  # 7 and 8 may be the top of a rating scale, and 9 is a code only beside a shorter one
+        return codes[-1] == 9 and is_repeated and bool(gap >= spread > 0 and (np.diff(others) == 1).all())
     if has_nines:
         return bool(gap > (0.5 if is_repeated else 3) * spread)
     if is_repeated:

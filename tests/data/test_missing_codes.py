@@ -49,6 +49,8 @@ def test_ordinary_columns_are_not():
         random.normal(0, 40, size).round(),
         random.choice([1, 2, 7], size, p=[0.7, 0.25, 0.05]),
         random.choice([0, 1, 3, 100], size),
+        random.choice([0, 1, 4, 9], size),
+        random.choice([0, 1, 7, 365], size),
         100 * random.integers(0, 2, size),
         random.integers(0, 2, size) * random.normal(2000, 10, size).round(),
     ]

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ...errors import DataError, DsemError, OptionError
-from ...options import as_names, require_choice, require_whole_number
+from ...options import as_names, require_choice, require_flag, require_whole_number
 from ...phrases import listed, suggestion
 from ..columns import MISSING_WORDS, Header, numeric_columns, tidy_name
 from ..messages import label_text, row_name, shown
@@ -109,7 +109,10 @@ def read_table(
     """
     require_choice("empty_rows", empty_rows, ("gap", "skip", None))
     require_choice("decimal", decimal, (".", ",", None))
-    separator = "\t" if separator in ("tab", r"\t") else separator
+    require_flag("allow_absent", allow_absent)
+    if not isinstance(path, str | os.PathLike):
+        raise OptionError(f"read_table takes the path of a file, not a {type(path).__name__}.")
+    separator = "\t" if str(separator) in ("tab", r"\t") else separator
     if separator is not None and (not isinstance(separator, str) or len(separator) != 1 or separator in '"\r\n'):
         raise OptionError(f"separator={separator!r} is not offered. Give one character, such as ';', or 'tab'.")
     file = Path(path).expanduser()
@@ -118,6 +121,7 @@ def read_table(
         raise OptionError(f"sheet= applies to workbooks ({', '.join(_WORKBOOKS)}), and '{file}' is none.")
     keys = as_names("keys", keys)
     row_order_is_time = not keys if row_order_is_time is None else row_order_is_time
+    require_flag("row_order_is_time", row_order_is_time)
     given_names = names.replace(",", " ").split() if isinstance(names, str) else () if names is None else names
     request = Request(
         as_names("columns", columns),
