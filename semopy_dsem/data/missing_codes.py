@@ -20,7 +20,7 @@ _NINES = re.compile(r"9+\.9+|9{2,}|32767|32768|65535|214748364[78]|[\d.]+e\+[2-9
 _OTHER_CODES = re.compile(r"9+[5-8]|([6-8])\1+|[7-9]")
 _LEAST_OTHER_ROWS = 8
 _REPEATED = 3
-_RARE = 0.15  # a larger share may be a wave or a dose of the design
+_RARE = 0.1  # a larger share may be a wave or a dose of the design
 _PERCENTAGES = (-50, 100)  # beyond them, a repeated whole number may be a code however it is written
 
 
