@@ -1,9 +1,12 @@
 """What a benchmark module provides: `jobs()`, an iterable of Job, and optionally `studies()`, a Markdown text."""
 
+import json
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,20 @@ class Job:
     prepare: Callable[[int], Contest]  # from a seed, which is new in every run; not timed
     peer: str = ""
     target: float | None = None  # the least acceptable ratio of the peer's time to ours
+    most_seconds: float | None = None
+    most_megabytes: float | None = None
+
+    @property
+    def has_goal(self):
+        return any((self.target, self.most_seconds, self.most_megabytes))
+
+
+@dataclass(frozen=True)
+class SelfTimed:
+    """What a call returns if it keeps its own time, to leave out starting a program and reading the data."""
+
+    seconds: float
+    value: object
 
 
 def command(*arguments):
@@ -30,3 +47,17 @@ def command(*arguments):
     done = subprocess.run([sys.executable, "-m", "semopy_dsem", *map(str, arguments)], capture_output=True, text=True)
     assert done.returncode in (0, 1), done.stderr
     return done.stdout
+
+
+def rscript(script, frame, *arguments):
+    """Run an R script of peers/ on the frame, whose CSV file is its first argument.
+
+    The script prints one JSON object, which has its `seconds`.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        frame.to_csv(path := Path(folder, "data.csv"), index=False)
+        call = ["Rscript", Path(__file__).parent / "peers" / script, path, *map(str, arguments)]
+        done = subprocess.run(call, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    output = json.loads(done.stdout)
+    return SelfTimed(output["seconds"], output)

@@ -2,7 +2,11 @@
 
 python benchmarks/run.py                 every job
 python benchmarks/run.py check mason     the jobs of these modules
+python benchmarks/run.py --goals         the jobs that have a goal
 python benchmarks/run.py --studies       the simulations: share decided, coverage, disagreement
+
+It exits with 1 if a job fails or misses its goal. Peers in R need Rscript on the path, with lavaan, lme4, rjags and
+jsonlite.
 """
 
 import argparse
@@ -19,6 +23,8 @@ import time
 import warnings
 from pathlib import Path
 
+from harness import SelfTimed
+
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent / "tests" / "support"))
 # The same for us and for the peers. On matrices this small, further threads slow both.
@@ -34,6 +40,8 @@ def timed(call):
         start = time.perf_counter()
         value = call()
         times.append(time.perf_counter() - start)
+        if isinstance(value, SelfTimed):
+            times[-1], value = value.seconds, value.value
     return statistics.median(times[1:] or times), value
 
 
@@ -58,12 +66,16 @@ def duration(seconds):
     return f"{seconds * 1000:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
 
 
-def run_jobs(module, seed, only):
+def against(is_short, goal):
+    return f" ({'short of' if is_short else 'goal'} {goal})" if goal else ""
+
+
+def run_jobs(module, seed, only, goals):
     """Each in a process of its own, so that its peak memory is its own. Returns how many failed or fell short."""
     print(f"\n### {module}\n\n| Feature | Size | Time | Peak MB | Peer | Peer's time | Ratio | Remark |\n{'|---' * 8}|")
     shortfalls = 0
     for index, job in enumerate(importlib.import_module(f"bench_{module}").jobs()):
-        if only.lower() not in job.feature.lower():
+        if only.lower() not in job.feature.lower() or (goals and not job.has_goal):
             continue
         command = [sys.executable, __file__, module, "--job", str(index), "--seed", str(seed)]
         done = subprocess.run(command, capture_output=True, text=True)
@@ -75,9 +87,16 @@ def run_jobs(module, seed, only):
             if peer_seconds:
                 ratio = peer_seconds / seconds
                 is_short = ratio < (job.target or 0)
-                goal = f" ({'short of' if is_short else 'goal'} {job.target:g})" if job.target else ""
+                goal = against(is_short, job.target)
                 versus = [job.peer, duration(peer_seconds), f"{ratio:.{1 if ratio < 20 else 0}f}{goal}"]
-            cells = [duration(seconds), f"{megabytes:.0f}", *versus, remark or ""]
+            is_slow, is_large = seconds > (job.most_seconds or seconds), megabytes > (job.most_megabytes or megabytes)
+            cells = [
+                duration(seconds) + against(is_slow, job.most_seconds and duration(job.most_seconds)),
+                f"{megabytes:.0f}" + against(is_large, job.most_megabytes),
+                *versus,
+                remark or "",
+            ]
+            is_short = is_short or is_slow or is_large
         shortfalls += is_short
         print(f"| {' | '.join([job.feature, job.size, *cells])} |", flush=True)
     return shortfalls
@@ -88,6 +107,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("modules", nargs="*", default=modules, help=", ".join(modules))
     parser.add_argument("--only", default="", help="only features whose name contains this")
+    parser.add_argument("--goals", action="store_true", help="only the jobs that have a goal")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--studies", action="store_true")
     parser.add_argument("--job", type=int, help=argparse.SUPPRESS)
@@ -101,7 +121,7 @@ def main():
                 print(f"\n### {name}\n\n{studies()}", flush=True)
         return 0
     print(f"Seed {options.seed}.")
-    return int(sum(run_jobs(module, options.seed, options.only) for module in options.modules) > 0)
+    return int(sum(run_jobs(module, options.seed, options.only, options.goals) for module in options.modules) > 0)
 
 
 if __name__ == "__main__":

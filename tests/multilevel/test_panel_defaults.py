@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from panels import BROKEN_ASSUMPTIONS, KEYS, TEXT, TRUTH, broken_panel, diary, long
+from panels import BROKEN_ASSUMPTIONS, KEYS, TEXT, TRUTH, broken_panel, long
 from scipy.signal import lfilter
 from statsmodels.datasets import grunfeld
+from varying_panels import diary
 
 import semopy_dsem as dsem
 
@@ -125,9 +126,9 @@ def test_units_that_enter_at_different_times_have_their_own_starts():
 
 
 def test_each_day_of_a_diary_starts_anew():
-    frame = diary(60, 10, np.random.default_rng(0), variables=2, slope_sd=0.0)
-    result = dsem.Model("v0, v1 ~ L1(v0 + v1); v0 ~~ v1").fit(frame, **KEYS, day="day")
-    assert_near(result, {"v0 ~ L1(v0)": 0.3, "v0 ~ L1(v1)": 0.05, "v0 ~~ v1": 0.3})
+    frame = diary(0, 60, 10, variables=2, slope_sd=0.0)
+    result = dsem.Model("y1, y2 ~ L1(y1 + y2); y1 ~~ y2").fit(frame, unit="id", day="day", time="time")
+    assert_near(result, {"y1 ~ L1(y1)": 0.3, "y1 ~ L1(y2)": 0.03, "y1 ~~ y2": 0.3})
     assert result.between_covariance.to_numpy() == pytest.approx(np.array([[1, 0.3], [0.3, 1]]), abs=0.45)
 
 
@@ -141,9 +142,11 @@ def test_long_panel_of_a_factor():
 
 
 def test_an_outcome_that_level_2_leaves_out_still_has_a_unit_mean():
-    frame = diary(80, 6, np.random.default_rng(0), variables=2, slope_sd=0.0)
-    result = dsem.Model("level: 1\n v0, v1 ~ L1(v0 + v1)\nlevel: 2\n v0 ~~ v0").fit(frame, **KEYS, day="day")
-    assert_near(result, {"v0 ~ L1(v0)": 0.3, "v1 ~ L1(v1)": 0.3})
+    frame = diary(0, 80, 6, variables=2, slope_sd=0.0)
+    result = dsem.Model("level: 1\n y1, y2 ~ L1(y1 + y2)\nlevel: 2\n y1 ~~ y1").fit(
+        frame, unit="id", day="day", time="time"
+    )
+    assert_near(result, {"y1 ~ L1(y1)": 0.3, "y2 ~ L1(y2)": 0.3})
 
 
 def test_a_person_level_outcome_is_refused_with_a_text_that_fits():

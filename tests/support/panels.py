@@ -48,14 +48,14 @@ def broken_panel(kind, units, waves, random, *, ragged=True):
     return frame[frame.t < stay[frame.id]]
 
 
-def diary(people, days, random, *, prompts=6, variables=6, missed=0.28, slope_sd=0.05):
-    """A VAR whose slopes and means differ between people, and whose missed prompts are absent rows."""
-    slopes = 0.25 * np.eye(variables) + 0.05 + slope_sd * random.normal(size=(people, variables, variables))
-    mixing = np.linalg.cholesky(0.7 * np.eye(variables) + 0.3)
-    values = random.normal(size=(people, days, prompts, variables)) @ mixing.T
+def factor_items(people, days, prompts, random, *, factors=2, missed=0.28):
+    """Four items for each factor of a VAR, with unit means of their own. Missed prompts are absent rows."""
+    scores = random.normal(size=(people, days, prompts, factors))
     for t in range(1, prompts):
-        values[:, :, t] += values[:, :, t - 1] @ slopes.transpose(0, 2, 1)
-    values += 3 + (random.normal(size=(people, variables)) @ mixing.T)[:, None, None]
+        scores[:, :, t] += 0.4 * scores[:, :, t - 1] + 0.1 * scores[:, :, t - 1, ::-1]
+    scores += random.normal(size=(people, 1, 1, factors))
+    items = np.repeat(scores, 4, axis=3) * random.uniform(0.6, 1, 4 * factors)
+    items += 0.7 * random.normal(size=items.shape) + 0.5 * random.normal(size=(people, 1, 1, 4 * factors))
     keys = pd.MultiIndex.from_product([range(people), range(days), range(prompts)], names=["id", "day", "t"])
-    frame = pd.DataFrame(values.reshape(-1, variables), keys, [f"v{i}" for i in range(variables)]).reset_index()
+    frame = pd.DataFrame(items.reshape(len(keys), -1), keys, [f"v{i}" for i in range(4 * factors)]).reset_index()
     return frame[random.random(len(frame)) >= missed]
