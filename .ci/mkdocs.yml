@@ -8,6 +8,8 @@ theme:
   name: readthedocs
   navigation_depth: 2
 
+extra_css: [site.css]
+
 validation:
   omitted_files: warn
   unrecognized_links: warn
@@ -30,6 +32,7 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
+            show_overloads: false
             show_root_full_path: false
             show_root_heading: true
             show_source: false
