@@ -88,6 +88,17 @@ def traits(fit: Fit) -> tuple[str, ...]:
     return tuple(name for name, flag in zip(sources, varies, strict=True) if not flag)
 
 
+def within_covariance(fit: Fit, sources: Sequence[str]) -> Floats:
+    """Of these sources in the regime that the fit is seen in, and within units if they have means of their own."""
+    if not sources:
+        return np.zeros((0, 0))
+    if not fit.has_unit_means:
+        return sample_moments(fit.series.values[:, list(map(fit.series.columns.index, sources))][regime_rows(fit)])[1]
+    moments = fit.level_moments(fit.seen_in.group, fit.seen_in.wave)
+    at = list(map(moments.variables.index, sources))
+    return moments.within[np.ix_(at, at)]
+
+
 def source_moments(fit: Fit) -> tuple[Floats, Floats]:
     """The mean and covariance of the regime's sources, within its level. A trait varies between units only."""
     specification, (level, group, wave) = fit.specification, fit.seen_in

@@ -13,11 +13,11 @@ from .moments import (
     given_sources,
     lasting_wave,
     observed_cells,
-    regime_rows,
     row_groups,
     sample_moments,
     unit_averages,
     unit_groups,
+    within_covariance,
 )
 from .process import Past, alike_in_length
 from .regimes import Where, regimes
@@ -27,18 +27,7 @@ from .wiring import places, wiring_of
 
 
 def source_covariances(fit: Fit, sources: tuple[str, ...]) -> dict[int, Floats]:
-    """Within units, for each group."""
-    covariances = {}
-    for group, view in enumerate(regimes(fit, Where(), ()).values()):
-        if fit.has_unit_means:
-            moments = view.level_moments(view.seen_in.group)
-            at = np.array(list(map(moments.variables.index, sources)), dtype=np.intp)
-            covariances[group] = moments.within[np.ix_(at, at)]
-        else:
-            covariances[group] = sample_moments(
-                observed_cells(fit)[regime_rows(view)][:, places(fit.written, sources)]
-            )[1]
-    return covariances
+    return {group: within_covariance(view, sources) for group, view in enumerate(regimes(fit, Where(), ()).values())}
 
 
 def filled_cells(fit: Fit) -> tuple[Floats, Floats]:

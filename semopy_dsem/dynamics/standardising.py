@@ -27,6 +27,7 @@ from .moments import (
     traits,
     unit_groups,
     with_source_moments,
+    within_covariance,
 )
 from .regimes import random_rows, unit_values
 from .sampler import Sampler
@@ -106,9 +107,7 @@ def _sample_variances(fit: Fit) -> Floats:
 def _variances_by_unit(fit: Fit) -> Floats:
     """(units of the group, written.variables), under the sources' equations too. NaN for an unstable unit."""
     table, written, group = fit.table, fit.written, group_of(fit)
-    moments = fit.level_moments(fit.seen_in.group)
-    known = list(map(moments.variables.index, table.sources))
-    sampler = Sampler(table, fit.theta, {group: moments.within[np.ix_(known, known)]})
+    sampler = Sampler(table, fit.theta, {group: within_covariance(fit, table.sources)})
     wave = fit.seen_in.wave or lasting_wave(fit)
     systems = sampler.system(group, wave, fit.unit_estimates()[1][unit_groups(fit) == group])
     variances = np.full((len(systems.omega), len(written.variables)), np.nan)

@@ -130,7 +130,9 @@ def test_unit_effects_and_their_standardised_average_follow_the_truth():
 
 def test_the_share_of_unstable_units_is_the_tail_of_their_slope():
     values = {"phi ~ 1 [between]": 0.65, "phi ~~ phi [between]": 0.04}
-    result = fit('y ~ rv("phi")*L1(y)', dsem.simulate('y ~ rv("phi")*L1(y)', 20, units=150, values=values, between=1.0, seed=0))
+    result = fit(
+        'y ~ rv("phi")*L1(y)', dsem.simulate('y ~ rv("phi")*L1(y)', 20, units=150, values=values, between=1.0, seed=0)
+    )
     mean, variance = result.params[list(values)]
     assert_allclose(result.unstable_share, stats.norm.sf(1, mean, variance**0.5), atol=0.015)
     assert result.unstable_share > 0.01
