@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ..system import Floats
 LOG_TWO_PI = float(np.log(2 * np.pi))
 # Below this size numpy's general routines cost less than importing SciPy's triangular ones.
 _SMALL = 200
+_SPARSE_SHARE = 0.02
 
 
 @contextmanager
@@ -35,8 +37,9 @@ def diagonal_scale(matrix: Floats) -> Floats:
 
 def regularised(metric: Floats) -> Floats:
     """Positive definite even where columns are constant or collinear."""
-    ridge = np.diag(diagonal_scale(metric) ** 2)
-    return metric if is_positive_definite(metric - 5e-14 * ridge) else metric + 1e-6 * ridge
+    ridge, trial = diagonal_scale(metric) ** 2, metric.copy()
+    trial.flat[:: len(trial) + 1] -= 5e-14 * ridge
+    return metric if is_positive_definite(trial) else metric + np.diag(1e-6 * ridge)
 
 
 def zero_filled(table: Floats) -> Floats:
@@ -48,12 +51,71 @@ def invert(matrix: Floats) -> Floats:
     return np.asarray(np.linalg.inv(matrix), dtype=np.float64)
 
 
+def inverse_and_log_determinant(covariance: Floats) -> tuple[Floats, float]:
+    """Raises LinAlgError unless it is positive definite."""
+    variances = covariance.diagonal()
+    if np.count_nonzero(covariance) == len(variances) and (variances > 0).all():
+        return np.diag(1 / variances), float(np.log(variances).sum())
+    return invert(covariance), 2 * float(np.log(np.linalg.cholesky(covariance).diagonal()).sum())
+
+
 def is_positive_definite(matrix: Floats) -> bool:
     try:
-        np.linalg.cholesky(matrix)
+        if len(matrix) < _SMALL:
+            np.linalg.cholesky(matrix)
+        elif (sparse := _sparse_form(matrix)) is None:
+            Factor(matrix)
+        else:
+            return bool((symmetric_lu(sparse, "MMD_AT_PLUS_A").U.diagonal() > 0).all())
     except np.linalg.LinAlgError:
         return False
     return True
+
+
+def exceeds(matrix: Floats, share: float, metric: Floats) -> bool:
+    """Whether the matrix is more than this share of the metric in every direction."""
+    rest = -share * metric
+    rest += matrix
+    if len(rest) >= _SMALL and share >= 1e-3:  # single precision settles most such cases in half the time
+        from scipy.linalg.lapack import spotrf
+
+        scale = 1 / diagonal_scale(metric)
+        rough = np.multiply(rest, scale, out=np.empty(rest.shape, np.float32), casting="same_kind")
+        rough *= scale[:, None].astype(np.float32)
+        root, failed = spotrf(rough.T, clean=False, overwrite_a=True)
+        if not failed and np.isfinite(root.diagonal()).all():
+            return True
+    return is_positive_definite(rest)
+
+
+def _sparse_form(matrix: Floats) -> Any:
+    """For SciPy, or None if too many entries are not zero for that to pay."""
+    is_entry = matrix != 0
+    if np.count_nonzero(is_entry) > _SPARSE_SHARE * matrix.size:
+        return None
+    from scipy.sparse import csc_matrix
+
+    cells = np.divmod(np.flatnonzero(is_entry), matrix.shape[1])
+    return csc_matrix((matrix[cells], cells), shape=matrix.shape)
+
+
+def symmetric_lu(matrix: Any, order: str, **settings: int) -> Any:
+    """SuperLU's factors of a sparse matrix. Told not to pivot, it gives an LDL', with D on the diagonal of U."""
+    from scipy.sparse.linalg import splu
+
+    try:
+        factors = splu(matrix, order, diag_pivot_thresh=0.0, options={"SymmetricMode": True}, **settings)  # type: ignore[call-overload]
+    except RuntimeError:
+        raise np.linalg.LinAlgError from None
+    if (factors.perm_r != factors.perm_c).any():
+        raise np.linalg.LinAlgError
+    return factors
+
+
+def product(left: Floats, right: Floats) -> Floats:
+    """`left @ right`, where a large `left` may be mostly zeros."""
+    sparse = _sparse_form(left) if left.size >= _SMALL**2 else None
+    return np.asarray(left @ right if sparse is None else sparse.tocsr() @ right)
 
 
 def semidefinite(matrix: Floats) -> Floats:
@@ -67,38 +129,45 @@ def semidefinite(matrix: Floats) -> Floats:
 
 
 class Factor:
-    """Raises LinAlgError unless the matrix is positive definite."""
+    """Cholesky's. Raises LinAlgError unless the matrix is positive definite."""
 
-    def __init__(self, matrix: Floats) -> None:
-        self._scale = diagonal_scale(matrix)
-        self._matrix = matrix / self._scale / self._scale[:, None]
-        self._root = np.linalg.cholesky(self._matrix)
-        if not np.isfinite(self._root.diagonal()).all():
+    def __init__(self, matrix: Floats, *, overwrite: bool = False) -> None:
+        self._is_small = len(matrix) < _SMALL
+        if self._is_small:  # these are solved by elimination with pivoting, which the scales of the rows would mislead
+            self._scale = diagonal_scale(matrix)
+            self._matrix = matrix / self._scale / self._scale[:, None]
+            self._upper = np.linalg.cholesky(self._matrix).T
+        else:
+            from scipy.linalg import cholesky
+
+            self._upper = cholesky(matrix.T, overwrite_a=overwrite, check_finite=False)
+        if not np.isfinite(self._upper.diagonal()).all():
             raise np.linalg.LinAlgError
 
     def solve(self, right: Floats) -> Floats:
-        scaled = (right.T / self._scale).T
-        if len(self._root) < _SMALL:
-            solution = np.linalg.solve(self._matrix, scaled)
-        else:
-            from scipy.linalg import cho_solve
+        if self._is_small:
+            return np.asarray((np.linalg.solve(self._matrix, (right.T / self._scale).T).T / self._scale).T)
+        from scipy.linalg import cho_solve
 
-            solution = cho_solve((self._root.T, False), scaled, check_finite=False)
-        return np.asarray((solution.T / self._scale).T)
+        return np.asarray(cho_solve((self._upper, False), right, check_finite=False))
 
     def inverse(self) -> Floats:
-        basis = self.unit_directions()
-        return basis @ basis.T
+        if self._is_small:
+            basis = self.unit_directions()
+            return basis @ basis.T
+        from scipy.linalg.lapack import dpotri
+
+        half = dpotri(self._upper)[0].T
+        half.flat[:: len(half) + 1] /= 2
+        return np.asarray(half + half.T)
 
     def unit_directions(self) -> Floats:
         """Columns that are orthonormal in this matrix."""
-        if len(self._root) < _SMALL:
-            inverse = np.linalg.inv(self._root.T)
-        else:
-            from scipy.linalg.lapack import dtrtri
+        if self._is_small:
+            return np.asarray(np.linalg.inv(self._upper) / self._scale[:, None])
+        from scipy.linalg.lapack import dtrtri
 
-            inverse = dtrtri(self._root.T)[0]
-        return np.asarray(inverse / self._scale[:, None])
+        return np.asarray(dtrtri(self._upper)[0])
 
     def eigen(self, other: Floats) -> tuple[Floats, Floats]:
         """The eigenvalues, ascending, and the eigenvectors of `other` relative to this matrix."""

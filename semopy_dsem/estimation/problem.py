@@ -16,6 +16,7 @@ from .likelihood.fiml import FimlLikelihood, FimlPoint
 from .likelihood.state_layout import StateLayout
 from .likelihood.state_space import StateSpaceLikelihood, StateSpacePoint
 from .likelihood.windows import Windows
+from .linear_algebra import product
 from .optimize import Constraints, Point
 from .prepare.equations import Equations
 from .prepare.identities import resolve_identities
@@ -120,13 +121,6 @@ class Conversion:
         self._intercepts = problem.scaling.intercept_parameters
         self._rows = problem.scaling.intercept_jacobian(internal)
 
-    def _combined(self, changes: Floats) -> Floats:
-        if self._rows.size < 50_000:
-            return self._rows @ changes
-        from scipy.sparse import csr_matrix
-
-        return np.asarray(csr_matrix(self._rows) @ changes)
-
     def _with_pinned(self, rows: Floats) -> Floats:
         if len(rows) == self._size:
             return rows
@@ -136,14 +130,14 @@ class Conversion:
 
     def apply(self, changes: Floats) -> Floats:
         moved = changes.copy()
-        moved[self._intercepts] = self._combined(moved)
+        moved[self._intercepts] = product(self._rows, moved)
         return self._with_pinned(moved)
 
     def covariance(self, internal: Floats) -> Floats:
         """Overwrites its argument, which may be the largest array of a fit."""
         moved = internal
-        rows = self._combined(moved)
-        rows[:, self._intercepts] = self._combined(rows.T)
+        rows = product(self._rows, moved)
+        rows[:, self._intercepts] = product(self._rows, rows.T)
         moved[self._intercepts], moved[:, self._intercepts] = rows, rows.T
         return self._with_pinned(self._with_pinned(moved).T).T
 

@@ -9,14 +9,14 @@ information is a trace of the same two matrices.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ...system import Flags, Floats, Integers
-from ..linear_algebra import LOG_TWO_PI, invert, semidefinite
+from ..linear_algebra import LOG_TWO_PI, inverse_and_log_determinant, invert, product, semidefinite
 from ..prepare.equations import Equations
 from .windows import Windows
 
@@ -67,6 +67,12 @@ class FimlLikelihood:
             self.batches.append(Patterns(patterns[batch], counts[batch].astype(np.float64), roots))
         self.variance_floor = np.zeros(size)
 
+    @cached_property
+    def column_products(self) -> Floats:
+        """Of complete data."""
+        root = self.batches[0].roots[0]
+        return np.asarray(root.T @ root)
+
     def at(self, internal: Floats) -> FimlPoint | None:
         try:
             point = FimlPoint(self, internal)
@@ -87,12 +93,12 @@ class FimlPoint:
     def _solve(self, batch: Patterns) -> _Solution:
         size, (seen, counts, roots) = self.size, batch
         if self.likelihood.is_complete:
-            log_determinant = np.log(np.linalg.cholesky(self.omega).diagonal()).sum()
-            log_determinant -= np.linalg.slogdet(self.weights[:, :size])[1]
-            precision, residuals = invert(self.omega), roots @ self.weights.T
-            scaled = residuals @ precision
+            precision, log_determinant = inverse_and_log_determinant(self.omega)
+            log_determinant = log_determinant / 2 - np.linalg.slogdet(self.weights[:, :size])[1]
+            residuals = product(self.weights, roots[0].T)
+            scaled = product(precision, residuals)
             value = -counts[0] * log_determinant - np.vdot(scaled, residuals) / 2
-            return _Solution(float(value), np.concatenate([scaled, roots], axis=2), precision[None])
+            return _Solution(float(value), np.vstack([scaled, roots[0].T]).T[None], precision[None])
 
         response, spread = self.response, self.response @ self.omega
         total, both = spread @ response.T, seen[:, :, None] & seen[:, None, :]
@@ -124,6 +130,7 @@ class FimlPoint:
 
     @cached_property
     def _sums(self) -> tuple[Floats, Floats]:
+        """Over all rows: the cross-products of x, and the table's inverse."""
         products, inverse = np.zeros((1, 1)), np.zeros((1, 1))
         for batch, solution in zip(self.likelihood.batches, self.solutions, strict=True):
             x = solution.x.reshape(-1, solution.x.shape[-1])
@@ -132,22 +139,31 @@ class FimlPoint:
 
     @cached_property
     def _gradient(self) -> Floats:
-        products, inverse = self._sums
-        return products[: self.size] + self._offset(inverse, self.likelihood.rows)
+        """In the entries of the table that are terms, at least."""
+        if not self.likelihood.is_complete:
+            products, inverse = self._sums
+            return products[: self.size] + self._offset(inverse, self.likelihood.rows)
+        (_, x, inverse), a, b = self.solutions[0], self.equations.a, self.equations.b
+        gradient = self._offset(self.likelihood.rows * inverse[0], self.likelihood.rows)
+        gradient[a, b] += np.einsum("ij,ij->i", x[0].T[a], x[0].T[b])
+        return gradient
 
     @cached_property
     def score(self) -> Floats:
         return self.equations.score(self.internal, self._gradient)
 
     def metric(self) -> Floats:
-        size, (products, inverse) = self.size, self._sums
-        products, hidden = products[size:, size:].copy(), len(inverse) - size
-        products[:hidden, :hidden] -= inverse[size:, size:]
-        products = semidefinite(products) if hidden else products
+        if self.likelihood.is_complete:
+            products = self.likelihood.column_products
+        else:
+            size, (products, inverse) = self.size, self._sums
+            products = products[size:, size:].copy()
+            products[:size, :size] -= inverse[size:, size:]
+            products = semidefinite(products)
         variances = np.maximum(self.omega.diagonal(), self.likelihood.variance_floor)
         return self.equations.metric(self.internal, variances, products, self.likelihood.rows)
 
-    def _information(self, products: Iterator[Floats]) -> Floats:
+    def _information(self, products: Iterable[Floats]) -> Floats:
         size, slopes = self.size, self.equations.slopes(self.internal)
         traces = np.zeros((len(slopes.a),) * 2)
         for batch, solution, outer in zip(self.likelihood.batches, self.solutions, products, strict=True):

@@ -21,7 +21,7 @@ import numpy as np
 from ...data import triangular_root
 from ...errors import LimitError
 from ...system import Floats, Integers
-from ..linear_algebra import LOG_TWO_PI, invert
+from ..linear_algebra import LOG_TWO_PI, inverse_and_log_determinant, invert
 from .banded import BandedFactor
 
 FLAT_PRECISION = 1e-9
@@ -161,9 +161,9 @@ class Posterior:
                 np.hstack([density.weights, np.diag(np.sqrt(extra))[:, extra > 0]]),
                 density.omega + np.diag(extra),
             )
-            deviance += part.count * (2 * np.log(np.linalg.cholesky(omega).diagonal()).sum() + len(omega) * LOG_TWO_PI)
+            precision, log_determinant = inverse_and_log_determinant(omega)
+            deviance += part.count * (log_determinant + len(omega) * LOG_TWO_PI)
             deviance -= 2 * part.count * np.linalg.slogdet(weights[:, : len(omega)])[1]
-            precision = invert(omega)
             scaled = precision @ weights
             products, pulls = weights.T @ scaled, (part.table @ weights.T) @ scaled
             band += np.bincount(band_cells, products.take(part.pair), len(band))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...system import Floats, Integers
-from ..linear_algebra import Factor, diagonal_scale, is_positive_definite, regularised, semidefinite
+from ..linear_algebra import Factor, diagonal_scale, exceeds, is_positive_definite, regularised, semidefinite
 from .constraints import Constraints
 from .newton import OptimizeResult
 from .progress import report_step
@@ -84,7 +84,9 @@ def uncertainty(
     point, yardstick, binding = optimum.point, optimum.metric, optimum.binding
     scales = 1 / diagonal_scale(yardstick)
     information = point.expected_information() if expected else optimum.information
-    if not len(binding) and is_positive_definite(information - 10 * _FLAT_NUMERIC * yardstick):
+    if optimum.factor and not expected:
+        return Uncertainty(optimum.factor.inverse(), np.zeros((len(scales), 0)), scales)
+    if not len(binding) and exceeds(information, 10 * _FLAT_NUMERIC, yardstick):
         return Uncertainty(Factor(information).inverse(), np.zeros((len(scales), 0)), scales)
 
     basis = Factor(yardstick).unit_directions()

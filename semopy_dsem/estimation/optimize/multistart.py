@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...system import Floats
-from ..linear_algebra import Factor, is_positive_definite
+from ..linear_algebra import Factor, exceeds
 from .constraints import Constraints
 from .newton import NewtonOptimizer, OptimizeResult
 from .protocol import Likelihood
@@ -140,7 +140,7 @@ class _Search:
         if not hints.has_latents and not hints.has_endogenous_causes:
             return 1 if self.is_small and hints.share_observed < 1 else 0
         share = max(0.01, 10 / rows if hints.has_endogenous_causes else 0.0)
-        if len(best.binding) or not is_positive_definite(best.information - share * best.metric):
+        if len(best.binding) or not (best.sharpness >= share or exceeds(best.information, share, best.metric)):
             return 3
         # Strong instruments give a consistent start. A maximum that lies as near it as chance would have it is the one.
         is_far = first_rise > max(self.constraints.size, 0.1 * rows)

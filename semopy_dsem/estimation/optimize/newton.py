@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...system import Floats, Integers
-from ..linear_algebra import Factor, is_positive_definite, regularised
+from ..linear_algebra import Factor, exceeds, regularised
 from .constraints import Constraints
 from .progress import report_step
 from .protocol import Likelihood, Point
@@ -21,6 +21,7 @@ from .protocol import Likelihood, Point
 _LEAST_DAMPING = 1e-9
 _CONVERGED = 1e-11  # squared distance to the maximum, in standard errors
 _NEARLY = 1e-6
+_MANY_PARAMETERS = 300
 
 
 class OptimizeResult(NamedTuple):
@@ -29,6 +30,8 @@ class OptimizeResult(NamedTuple):
     binding: Integers  # the constraints that hold it back, as places in Constraints.slack
     information: Floats  # observed, with the curvature of binding inequalities, if `is_maximum`
     metric: Floats
+    sharpness: float = 0.0  # a share of the metric that the information is known to exceed in every direction
+    factor: Factor | None = None  # of the information, if that is at hand
 
 
 class NewtonOptimizer:
@@ -38,6 +41,7 @@ class NewtonOptimizer:
         self.binding, self.multipliers = np.zeros(0, dtype=np.intp), np.zeros(0)
         self.damping, self.distance = _LEAST_DAMPING, np.inf
         self.curvature: Floats | None = None  # BFGS's estimate of the information
+        self._factor: Factor | None = None  # of the last step, if it was undamped and met no constraint
 
     def _measure(self) -> None:
         """Renew the metric, unless the point has moved so little that it would hardly change."""
@@ -48,7 +52,8 @@ class NewtonOptimizer:
     def _is_near(self) -> bool:
         """Whether the slope is small beside what the data can tell, so that Newton steps are safe."""
         score = self.point.score
-        return bool(score @ (score / self.metric.diagonal()) < 0.02 * self.likelihood.rows)
+        by_chance = len(score) if len(score) > _MANY_PARAMETERS else 0  # the slope at a consistent estimate
+        return bool(score @ (score / self.metric.diagonal()) < 0.02 * self.likelihood.rows + by_chance)
 
     def approach(self, tolerance: float = 1e-5) -> None:
         """Get near a maximum without the observed information: by Fisher scoring if that is cheap, or else by BFGS."""
@@ -86,6 +91,7 @@ class NewtonOptimizer:
     def finish(self, most_steps: int | None = None) -> OptimizeResult:
         """Newton steps, until both the slope and the curvature show a maximum."""
         information, is_cheap, is_settled = self.metric, self.likelihood.has_cheap_information, False
+        is_costly = not is_cheap or len(self.metric) > _MANY_PARAMETERS
         for _ in range(most_steps or (200 if is_cheap else 30)):
             self._measure()
             information = self.point.observed_information()
@@ -95,28 +101,34 @@ class NewtonOptimizer:
                 information -= self.constraints.curvature(self.point.internal, self.binding, self.multipliers)
             self.damping = max(self.damping / 100, _LEAST_DAMPING)
             has_moved = self._advance(information, _CONVERGED)
-            is_sharp = self.distance < 1e-4 and is_positive_definite(self._stiffened(information) - 1e-3 * self.metric)
+            is_close = self.distance <= self.likelihood.rows * (1e-10 if is_cheap else 1e-8)
+            sharpness = self._sharpness(information) if self.distance < 1e-4 and (is_close or not has_moved) else 0.0
             if has_moved:
-                if (
-                    self.distance > self.likelihood.rows * (1e-10 if is_cheap else 1e-8)
-                    or not is_sharp
-                    or not self._polish(information)
-                ):
+                has_converged = (sharpness or is_costly) and self._polish(information)
+                if not (has_converged and sharpness):
                     continue
             elif self._escape(information):
                 continue
-            elif not (is_sharp or is_cheap or is_settled) and self.distance < _NEARLY:
+            elif not (sharpness or is_cheap or is_settled) and self.distance < _NEARLY:
                 # The observed information is only singular on the very crest of a ridge.
                 self._advance(information + 1e-5 * self.metric, 0.0)
                 is_settled = True
                 continue
-            return OptimizeResult(self.point, self.distance < _NEARLY, self._resting()[0], information, self.metric)
+            binding, factor = self._resting()[0], self._factor if sharpness else None
+            return OptimizeResult(
+                self.point, self.distance < _NEARLY, binding, information, self.metric, sharpness, factor
+            )
         return OptimizeResult(self.point, False, self.binding, information, self.metric)
 
+    def _sharpness(self, information: Floats) -> float:
+        stiffened = self._stiffened(information)
+        return next((share for share in (1e-2, 1e-3) if exceeds(stiffened, share, self.metric)), 0.0)
+
     def _polish(self, information: Floats) -> bool:
-        """So near a sharp maximum a costly information matrix hardly changes, and can be used again."""
-        for _ in range(5):
-            if not self._advance(information, _CONVERGED):
+        """Near a maximum the information hardly changes, so it is used again for as long as the steps shrink fast."""
+        for _ in range(15):
+            before = self.distance
+            if not self._advance(information, _CONVERGED, self._factor) or self.distance > before / 4:
                 break
         return self.distance < _CONVERGED and self.damping < 1e-6
 
@@ -135,21 +147,25 @@ class NewtonOptimizer:
         normals = self._resting()[1]
         return curvature + 1e3 * normals.T @ normals if len(normals) else curvature
 
-    def _advance(self, curvature: Floats, tolerance: float) -> bool:
-        """Take one step uphill, unless the maximum is within `tolerance` or no step helps."""
-        point, constraints, curvature = self.point, self.constraints, self._stiffened(curvature)
-        self.distance, has_relaxed = np.inf, False
+    def _advance(self, curvature: Floats, tolerance: float, factor: Factor | None = None) -> bool:
+        """One step uphill, unless the maximum is within `tolerance` or no step helps. `factor` is tried first."""
+        point, constraints, is_plain = self.point, self.constraints, not len(self.binding)
+        curvature, self.distance, self._factor, has_relaxed = self._stiffened(curvature), np.inf, None, False
         report_step()
         while self.damping < 1e12:
             try:
-                factor = Factor(curvature + self.damping * self.metric)
+                if factor is None or self.damping > _LEAST_DAMPING:
+                    damped = self.damping * self.metric
+                    damped += curvature
+                    factor = Factor(damped, overwrite=True)
                 step, self.binding, self.multipliers = constraints.step(point.internal, factor, point.score)
             except np.linalg.LinAlgError:
                 self.damping, has_relaxed = self.damping * 10, True
                 continue
             gain = float(point.score @ step)
+            self._factor = factor if self.damping == _LEAST_DAMPING and is_plain and not len(self.binding) else None
             if gain < tolerance and self.damping > _LEAST_DAMPING and not has_relaxed:
-                self.damping, has_relaxed = _LEAST_DAMPING, True
+                self.damping, has_relaxed, factor = _LEAST_DAMPING, True, None
                 continue
             if self.distance == np.inf:
                 self.distance = gain

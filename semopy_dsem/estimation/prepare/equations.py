@@ -7,6 +7,7 @@ and lags in use, then a constant. Derivatives are taken through one symmetric *t
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -143,7 +144,17 @@ class Equations:
 
     def metric(self, internal: Floats, variances: Floats, products: Floats, count: float) -> Floats:
         """The information if every column were an observed regressor: the yardstick for steps and for flatness."""
-        outer = np.zeros((self.size + len(products),) * 2)
-        outer[: self.size, : self.size], outer[self.size :, self.size :] = np.diag(count / 2 / variances), products
-        slopes = self.slopes(internal)
-        return self.between_parameters(slopes, self.traces(slopes, np.diag(1 / variances)[None], outer[None]))
+        a, b, parameter, slope = self.slopes(internal)
+        j, k = self._term_pairs if self.is_linear else np.nonzero(a[:, None] == a)
+        is_path = b >= self.size
+        column, partner = np.where(is_path, b - self.size, 0), np.where(is_path, 0, b)
+        of_covariances = (b[j] == b[k]) * (count * (1 + (a == b)) / variances[partner])[j]
+        entries = np.where(is_path[j] & is_path[k], products[column[j], column[k]], of_covariances)
+        metric = np.zeros((self.parameters, self.parameters))
+        np.add.at(metric, (parameter[j], parameter[k]), entries * slope[j] * slope[k] / variances[a[j]])
+        return metric
+
+    @cached_property
+    def _term_pairs(self) -> tuple[Integers, ...]:
+        """Those in one equation."""
+        return np.nonzero(self._slopes.a[:, None] == self._slopes.a)

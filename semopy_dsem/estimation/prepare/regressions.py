@@ -13,7 +13,7 @@ import numpy as np
 
 from ...graph import reachable
 from ...system import Flags, Floats, Integers
-from ..linear_algebra import zero_filled
+from ..linear_algebra import product, zero_filled
 from .equations import Equations
 from .sources import pairwise_products
 from .structure import correlated_with_disturbance
@@ -47,6 +47,7 @@ class Regressions:
             )
         self.endogenous = self._is_correlated & self.free
         self.is_instrumented = True
+        self._basis = b"", np.zeros((0, 0))  # the last set of instruments, and orthonormal columns that span it
         self._is_latent = np.isin(equations.column_variable, scaling.places(specification.latent))
         guessed = (self.used & self._is_latent).any(axis=1) | self._is_latent[:size]
         self._floor = np.where(guessed, 0.15, 0.0 if is_root else 1e-6) * roughness[equations.variables]
@@ -74,7 +75,7 @@ class Regressions:
         counts = free.sum(axis=1).tolist()
         for group in alike.values():
             same_shape[counts[group[0]], len(group)].append(group)
-        outcomes = weights @ self._filled
+        outcomes = product(weights, self._filled)
         for (count, _), groups in same_shape.items():
             for rows in np.array_split(np.array(groups), len(groups) * count * len(self.table) // _BATCH_CELLS + 1):
                 if count and len(rows):
@@ -98,9 +99,13 @@ class Regressions:
         projected, sharing = causes.copy(), defaultdict(list)
         for i in np.flatnonzero(is_instrumented).tolist():
             sharing[self.instruments[equations[i]].tobytes()].append(i)
-        for members in sharing.values():
-            basis = np.linalg.qr(self._filled[self.instruments[equations[members[0]]]].T)[0]
-            projected[members] = causes[members] @ basis @ basis.T
+        for key, members in sharing.items():
+            instruments = self.instruments[equations[members[0]]]
+            if key != self._basis[0]:
+                self._basis = key, np.linalg.qr(self._filled[instruments].T)[0]
+            basis, chosen = self._basis[1], np.zeros(columns.shape, dtype=np.bool_)
+            chosen[members] = ~instruments[columns[members]] | self._has_gaps  # an instrument is its own projection
+            projected[chosen] = causes[chosen] @ basis @ basis.T
         left, sizes, right = np.linalg.svd(projected.transpose(0, 2, 1), full_matrices=False)
         if (is_short := is_instrumented & (sizes[:, -1] <= 1e-9 * sizes[:, 0])).any():
             self.is_instrumented = False
@@ -162,7 +167,7 @@ class Regressions:
 
     def _residuals(self, weights: Floats) -> Floats:
         if not self._has_gaps:
-            return self.table @ weights.T
+            return product(weights, self._filled).T
         missing, is_unknown = np.isnan(self.table), ((weights != 0) @ self._missing).T > 0
         is_unknown = np.where(
             (~is_unknown).sum(axis=0) >= 2 * self.free.sum(axis=1) + 4, is_unknown, missing[:, : len(weights)]

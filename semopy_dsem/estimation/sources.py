@@ -1,3 +1,0 @@
-from .prepare.sources import covarying_sources
-
-__all__ = ["covarying_sources"]
