@@ -29,7 +29,7 @@ def search(problem: Problem, warm: Floats | None) -> SearchResult:
         _hints(problem),
         reflect=partial(_beyond_infinity, problem.main),
         is_unwanted=partial(_has_explosive_loop, problem.main) if len(problem.names) < 500 else None,
-        survey=partial(_spectral_hills, problem) if _has_spectral_form(problem) else None,
+        survey=partial(_spectral_hills, problem),
     )
     return multistart(problem.likelihood, problem.constraints, _starts(problem), hints, warm)
 
@@ -93,6 +93,8 @@ def _has_spectral_form(problem: Problem) -> bool:
 
 def _spectral_hills(problem: Problem) -> list[Hill]:
     """The highest distinct maxima of Whittle's likelihood, after any start that the text suggests."""
+    if not _has_spectral_form(problem):
+        return []
     whittle, constraints = WhittleLikelihood(problem.main, problem.sample), problem.constraints
 
     def objective(points: Floats) -> tuple[Floats, Floats, Floats]:

@@ -22,7 +22,7 @@ def add_proxies(table: Floats, scaling: Scaling) -> None:
     for row in specification.paths:
         if not row.is_zero and row.left != row.right:
             effects[row.right].append(row)
-    unexplained, waiting, random = table.copy(), list(specification.latent), np.random.default_rng(0)
+    unexplained, waiting = table.copy(), list(specification.latent)
     while waiting:
         name = min(
             waiting,
@@ -37,10 +37,10 @@ def add_proxies(table: Floats, scaling: Scaling) -> None:
         rows = [row for row in rows if row.lag == soonest]
         waiting.remove(name)
         columns = [position[row.left] for row in rows]
-        children = np.roll(unexplained[:, columns], -soonest, axis=0)
+        children = np.roll(unexplained[:, columns], -soonest, axis=0) if soonest else unexplained[:, columns]
         proxy = _component(children)
         if proxy is None:
-            proxy = random.standard_normal(len(table))
+            proxy = np.random.default_rng(len(waiting)).standard_normal(len(table))
         else:
             loadings = pairwise_products(children, proxy[:, None])[0][:, 0]
             # Latent variables with the same effects must not get the same proxy.

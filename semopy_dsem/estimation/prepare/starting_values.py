@@ -59,16 +59,22 @@ class StartingValues:
         return typical
 
     def _tables(self, sets: Sequence[Equations], sample: Sample) -> list[Floats]:
+        """The standardised columns of each set of equations, with proxies for latent ones."""
         scaling = self._scaling
         observed = scaling.places(scaling.specification.observed)
         kept = np.arange(len(sample.rows))
         if len(kept) > _ROWS:  # stretches from all over the data
             kept = kept[kept // 1000 % (len(kept) // _ROWS + 1) == 0]
         rows, run_start = sample.rows[kept], np.repeat(sample.begin - sample.lead, sample.end - sample.begin)[kept]
-        lags = np.unique(np.concatenate([equations.column_lag for equations in sets]))
-        read = np.unique(np.maximum(rows[:, None] - lags, run_start[:, None]))
+        if sample.is_static and sample.known.all() and len(rows) > 2 * len(observed):
+            values = _few_rows_like(sample.values[rows])
+            rows = run_start = read = np.arange(len(values))
+        else:
+            lags = np.unique(np.concatenate([equations.column_lag for equations in sets]))
+            read = np.unique(np.maximum(rows[:, None] - lags, run_start[:, None]))
+            values = sample.values[read]
         table = np.full((len(read), len(scaling.scale)), np.nan)
-        table[:, observed] = (sample.values[read] - scaling.centre[observed]) / scaling.scale[observed]
+        table[:, observed] = (values - scaling.centre[observed]) / scaling.scale[observed]
         if not sample.is_static and not sample.known.all():
             self._carry_sparse_columns(table, observed)
         if scaling.specification.latent:
@@ -132,6 +138,13 @@ class StartingValues:
             internal = regressions.parameters(internal, one, caution, random)
         internal[self._scaling.intercept_parameters[self._scaling.is_anchored]] = 0.0
         return internal
+
+
+def _few_rows_like(values: Floats) -> Floats:
+    """Two rows for each column, with the same means and covariances."""
+    mean = values.mean(axis=0)
+    root = triangular_root(values - mean) * (values.shape[1] / len(values)) ** 0.5
+    return np.asarray(mean + np.vstack([root, -root]))
 
 
 def _one_step_variance(column: Floats, order: int) -> float:
