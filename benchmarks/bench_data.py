@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from harness import Contest, Job
 
-from semopy_dsem.data import build_series, read_table, table_text
+from semopy_dsem.data import build_series, prepare, read_table, table_text
+from semopy_dsem.options import FitOptions
+from semopy_dsem.syntax import read_model
 
 COLUMNS = [f"y{k}" for k in range(10)]
 
@@ -44,6 +46,25 @@ def panel(units, seed):
     )
 
 
+def prompts(units, seed):
+    frame, random = numbers(units * 240, seed), np.random.default_rng(seed)
+    frame["id"], frame["day"] = np.arange(len(frame)) // 240, np.arange(len(frame)) // 6 % 40
+    minutes = 1440 * frame["day"] + random.uniform(540, 1080, len(frame))
+    frame["sent"] = pd.Timestamp("2024-03-04") + pd.to_timedelta(minutes, "min")
+    return Contest(lambda: build_series(frame, COLUMNS, FitOptions("sent", "id", "day", interval="90min")))
+
+
+def growth_rates(units, seed):
+    frame = np.exp(numbers(units * 10, seed))
+    frame["id"], frame["wave"] = np.divmod(np.arange(len(frame)), 10)
+    specification = read_model("; ".join(f"diff(log({name})) ~ 1" for name in COLUMNS))
+    return Contest(
+        lambda: prepare(specification, frame, FitOptions("wave", "id"))[1],
+        lambda: np.log(frame[COLUMNS]).groupby(frame["id"]).diff().to_numpy(),
+        same_values,
+    )
+
+
 def reading(rows, seed, **dialect):
     folder = tempfile.TemporaryDirectory()
     numbers(rows, seed).round(6).to_csv(Path(folder.name) / "data.csv", index=False, **dialect)
@@ -69,5 +90,8 @@ def jobs():
         yield Job("read CSV, decimal commas", size, partial(reading, rows, sep=";", decimal=","), "pandas read_csv")
     for units in (50, 20_000, 200_000):
         yield Job("time grid, shuffled panel", f"{units:,} units x 10", partial(panel, units), "pandas sort_values")
+    for units in (125, 2_000):
+        yield Job("time grid, random prompts", f"{units:,} people x 240", partial(prompts, units))
+        yield Job("terms, log differences", f"{units:,} units x 10", partial(growth_rates, units), "pandas groupby")
     for rows in (20, 500, 5_000):
         yield Job("write estimates", f"{rows:,} rows", partial(writing, rows))

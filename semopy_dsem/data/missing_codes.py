@@ -26,7 +26,7 @@ _PERCENTAGES = (-50, 100)  # beyond them, a repeated whole number may be a code 
 
 def refuse_missing_codes(cells: Floats, names: Sequence[str], name_row: Callable[[int], str]) -> None:
     lowest, highest = np.fmin.reduce(cells, axis=0), np.fmax.reduce(cells, axis=0)
-    for position in np.flatnonzero((lowest <= -7) | (highest >= 7)).tolist():
+    for position in np.flatnonzero((lowest <= -7) | (highest >= 9)).tolist():
         if not (_may_be_code(lowest[position]) or _may_be_code(highest[position])):
             continue
         column, name = cells[:, position], names[position]

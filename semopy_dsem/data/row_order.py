@@ -43,20 +43,20 @@ _SURPRISE = 20  # repeats that two unrelated columns would be expected to share
 
 def key_like_columns(frame: pd.DataFrame, modelled: Collection[int | None], keys: Collection[object]) -> list[pd.Index]:
     """The columns that could say whose row this is, or when. `modelled` holds the positions of the model's own."""
-    kinds, names = [dtype.kind for dtype in frame.dtypes.tolist()], frame.columns.tolist()
+    kinds, names = np.array([dtype.kind for dtype in frame.dtypes.tolist()]), frame.columns.tolist()
+    is_real = np.isin(kinds, list("fiu"))
+    numbers = np.zeros((min(len(frame), _OPENING_ROWS), len(kinds)))
     opening = frame.iloc[:_OPENING_ROWS]
-    real = [k for k, kind in enumerate(kinds) if kind in "fiu"]
-    numbers = (opening if len(real) == len(kinds) else opening.iloc[:, real]).to_numpy(np.float64, na_value=np.nan)
-    is_whole = ~(np.abs(numbers - np.rint(numbers.clip(-1e300, 1e300))) > 0).any(axis=0)
+    numbers[:, is_real] = (opening if is_real.all() else opening.loc[:, is_real]).to_numpy(np.float64, na_value=np.nan)
+    numbers = numbers.clip(-1e300, 1e300)
+    is_whole = ~(np.abs(numbers - np.rint(numbers)) > 0).any(axis=0)
+    is_even = (np.abs(np.diff(numbers, 2, axis=0)) < 0.02).all(axis=0)  # such as 1980.08, 1980.17
     is_year = ((numbers >= YEARS[0]) & (numbers <= YEARS[1])).all(axis=0)
-    is_year &= is_whole | (np.abs(np.diff(numbers.clip(*YEARS), 2, axis=0)) < 0.02).all(axis=0)  # such as 1980.25
-    could_be_key = {
-        k: year or (whole and k not in modelled) for k, whole, year in zip(real, is_whole, is_year, strict=True)
-    }
+    has_repeats = (np.diff(np.sort(numbers, axis=0), axis=0) == 0).any(axis=0)
     return [
         column_as_index(frame.iloc[:, k])
-        for k, name in enumerate(names)
-        if name not in keys and (could_be_key.get(k, k not in modelled and kinds[k] != "c") or names_a_time(name))
+        for k in np.flatnonzero((is_whole | is_even | has_repeats) & (kinds != "c")).tolist()
+        if names[k] not in keys and (k not in modelled or is_year[k] or names_a_time(names[k]))
     ]
 
 
@@ -84,12 +84,16 @@ class RowOrder:
     def check(self, columns: list[pd.Index]) -> tuple[str, ...]:
         """Raises DataError, or returns what the user should know."""
         columns = [column for column in columns if _is_hashable(column)]
-        objections = []
+        objections, doubts = [], []
         for time, argument, doubt in self._possible_times(columns):
             objection, is_confirmed = self._compare(time, argument)
             if is_confirmed and (looks_dated(time) or argument.startswith("[")):
-                return doubt
+                if not doubt:
+                    return ()
+                doubts.append(doubt)
             objections.append((objection, is_confirmed))
+        if doubts:
+            return doubts[0]
         if self._is_one_series:
             self._refuse_panel([column[self._order] for column in columns])
         for objection, _ in objections:
@@ -118,10 +122,13 @@ class RowOrder:
 
     def _compare(self, column: pd.Index, argument: str) -> tuple[str | None, bool]:
         """What this column has against the order, and whether it confirms it."""
+        is_named = names_a_time(column.name)
+        if not is_named and column.dtype.kind in "iuf" and self._repeats_at_once(column):
+            return None, False
         rows = self._order[~is_blank(column)[self._order]]
         times, segments = column[rows], self._segments[rows]
         inside = np.flatnonzero(np.diff(segments) == 0)
-        is_dated, is_named = looks_dated(times), names_a_time(column.name)
+        is_dated = looks_dated(times)
         if not len(inside) or not (is_dated or is_named or times.dtype.kind in "iuf"):
             return None, False
 
@@ -131,10 +138,10 @@ class RowOrder:
         def cell(gap: int) -> str:
             return f"{shown(times[inside[gap] + 1])} after {shown(times[inside[gap]])} in {name_row(inside[gap] + 1)}"
 
-        refuse_stray_label(times, name_row)
         try:
             typed = read_times(times, name_row).typed
         except DataError:
+            refuse_stray_label(times, name_row)
             return None, False
         steps = np.diff(counts_of(typed))[inside]
         is_calendar = typed.dtype.kind == "M" or isinstance(typed, pd.PeriodIndex)
@@ -161,6 +168,12 @@ class RowOrder:
             ), False
         return None, not differs.any()
 
+    def _repeats_at_once(self, column: pd.Index) -> bool:
+        """Whether the first rows already show that these numbers are no counter, and too small for years or dates."""
+        rows = self._order[:_OPENING_ROWS]
+        opening = column[rows[self._segments[rows] == self._segments[rows[0]]]].dropna()
+        return opening.has_duplicates and opening.max() < YEARS[0]
+
     def _refuse_panel(self, columns: list[pd.Index]) -> None:
         """The columns are in the order of the index."""
         labels = [_Labels(column) for column in columns]
@@ -168,7 +181,11 @@ class RowOrder:
         for pair in combinations(labels, 2):
             slow, fast = sorted(pair, key=lambda column: len(column.changes))
             is_clock_time = slow.is_time and fast.is_time and slow.is_in_blocks
-            if not is_clock_time and (slow.crosses(fast) or (not slow.is_time and slow.restarts(fast))):
+            if (
+                not is_clock_time
+                and (slow.holds_labels or not fast.is_time)
+                and (slow.crosses(fast) or (not slow.is_time and slow.restarts(fast)))
+            ):
                 is_swapped = names_a_unit(fast.name) or (slow.is_time and not names_a_unit(slow.name))
                 unit, time = (fast, slow) if is_swapped else (slow, fast)
                 raise DataError(
@@ -185,7 +202,7 @@ class RowOrder:
                     f"time={column.name!r}. {_INSIST}"
                 )
             is_block = column.is_in_blocks and not column.is_time
-            if names_a_unit(column.name) or (is_block and self._jumps(column.changes)):
+            if names_a_unit(column.name) or (is_block and column.holds_labels and self._jumps(column.changes)):
                 raise DataError(
                     f"The rows look like a panel of {len(column.counts):,} units, named in column "
                     f"{shown(column.name)}. As one series, lags would run from one unit into another. Pass "
@@ -230,6 +247,7 @@ class _Labels:
         self.changes = np.flatnonzero(np.diff(self.codes))  # the last row of each run but the last
         self.is_in_blocks = len(self.changes) == len(self.counts) - 1
         known = pd.Index(distinct).dropna()
+        self.holds_labels = known.dtype.kind != "f" or bool((known.to_numpy(np.float64) % 1 == 0).all())
         self.is_time = not names_a_unit(self.name) and (
             names_a_time(self.name) or looks_dated(known) or are_years(known)
         )

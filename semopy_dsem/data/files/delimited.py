@@ -15,6 +15,7 @@ import pandas as pd
 from ...errors import DataError
 from ...phrases import listed
 from ...system import Integers
+from ..keys import names_a_time
 from .number_text import proven_decimal_mark
 from .sheets import HEADER_SEARCH_ROWS, HeaderMatch, Request, Sheet, best_header, between, column_positions, data_rows
 
@@ -115,8 +116,8 @@ def read_delimited(text: str, request: Request, separator: str | None, decimal: 
 
 
 def _are_measures(cells: pd.Series) -> bool:
-    """Decimals that are no years say nothing about the order of the rows, and need not be read."""
-    return any(map(_MEASURE.fullmatch, map(str, cells.tolist())))
+    """Distinct decimals that are no years say nothing about the order of the rows, and need not be read."""
+    return cells.is_unique and not names_a_time(cells.name) and any(map(_MEASURE.fullmatch, map(str, cells.tolist())))
 
 
 def _has_row_names(body: list[str], mark: str) -> bool:
