@@ -4,7 +4,7 @@ from .build import build_series
 from .columns import Header, numeric_columns
 from .files import read_table, table_text
 from .lags import Column, centred_root, cross_product_root, lagged_columns, triangular_root
-from .messages import listing, plain, shown
+from .messages import plain, shown
 from .preparing import needs_times, prepare, series_for
 from .series import Series
 from .terms import raw_columns
@@ -17,7 +17,6 @@ __all__ = [
     "centred_root",
     "cross_product_root",
     "lagged_columns",
-    "listing",
     "needs_times",
     "numeric_columns",
     "plain",

@@ -28,10 +28,6 @@ def shown(value: Any) -> str:
     return repr(plain(value)) if isinstance(value, str) else plain(value)
 
 
-def listing(items: Iterable[str], total: int, *, separator: str = ", ", most: int = SHOWN) -> str:
-    return separator.join(islice(items, most)) + (f"{separator}and {total - most:,} more" if total > most else "")
-
-
 def lines_of(items: Iterable[str], total: int) -> str:
     """The first few items, each on an indented line."""
     rest = [f"and {total - SHOWN:,} more"] if total > SHOWN else []
