@@ -55,9 +55,9 @@ class Decomposition:
         )
         traits = np.flatnonzero([name in smoother.study.person_level for name, _ in panel.known])
         by_known[np.ix_(settling, traits)] = long_run @ steady[np.ix_(settling, cells.constant_column + traits)]
-        traits = np.flatnonzero([name in smoother.study.person_level for name in panel.effects])
+        traits = np.flatnonzero([name in smoother.study.person_level for name in smoother.state.effects])
         at = np.ix_(settling, smoother.state.effect_entries[traits])
-        by_state[at] += long_run @ steady[np.ix_(settling, cells.effect_column + traits)]
+        by_state[at] += long_run @ steady[np.ix_(settling, cells.effect_column + smoother.state.kept[traits])]
         return by_state, by_known
 
     def moments(self, group: int, wave: int | None) -> LevelMoments:
@@ -82,7 +82,7 @@ class Decomposition:
         for name in set(written.variables).difference(panel.variables):
             at = written.position[name]
             if name in panel.effects:
-                entry = smoother.state.effect_entries[panel.effects.index(name)]
+                entry = smoother.state.effect_entries[smoother.state.effects.index(name)]
                 on_state[at, entry] = settled_on_state[at, entry] = panel.scale[2, name]
                 values[:, at] = panel.centre[2, name]
             else:

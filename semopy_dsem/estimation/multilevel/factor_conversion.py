@@ -64,7 +64,7 @@ class _Group:
         panel, self.form = cells.panel, form
         place = {parameter.name: i for i, parameter in enumerate(panel.table.parameters)}
         equations = {key: i for i, key in enumerate([] if form == "root" else free_equations(table))}
-        columns: dict[tuple[str, int | None], int] = dict(equations.items())  # type: ignore[arg-type]
+        columns: dict[tuple[str, int | None], int] = dict(equations.items())
         between, on_means, within, coefficients = [], [], [], []
         for row in table.rows:
             if row.group not in (None, group) or not isinstance(row.value, str) or row.value not in place:

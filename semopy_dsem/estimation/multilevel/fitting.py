@@ -34,6 +34,12 @@ def fit_panel(
     verdicts: Verdicts, problem: PanelProblem, options: FitOptions, start: Mapping[str, float] | None = None
 ) -> PanelFit:
     kind, notes = _kind_of_errors(problem, options)
+    cells = int((~np.isnan(problem.panel.values)).sum())
+    if cells <= len(problem.free):
+        raise UnidentifiedError(
+            f"This data set cannot determine the model: it has {counted(cells, 'value')} for {len(problem.free):,} "
+            "parameters, those of the unit means and first waves included. Use more rows or fewer parameters."
+        )
     likelihood: Likelihood | None
     if problem.random_rows:
         from ..random_effects import maximise_marginal_likelihood

@@ -28,7 +28,10 @@ class State:
 
     def __init__(self, cells: Cells) -> None:
         self.cells, panel = cells, cells.panel
-        size, effects = len(panel.variables), len(panel.effects)
+        random = {row.random for row in panel.table.rows}  # these act through the matrices, which they make
+        self.effects = [name for name in panel.effects if name not in random]
+        self.kept = np.array([panel.effects.index(name) for name in self.effects], np.intp)
+        size, effects = len(panel.variables), len(self.effects)
         self.older = [(name, lag - 1) for name, lag in panel.lagged if lag > 1]
         self.entries = [*((name, 0) for name in panel.variables), *self.older]
         self.size = len(self.entries) + effects
@@ -39,12 +42,12 @@ class State:
         self.shift = self.carry.copy()
         self.shift[size + np.arange(len(self.older)), [self.entries.index((n, lag - 1)) for n, lag in self.older]] = 1.0
         self.observation = np.eye(size, self.size)
-        self.observation[:, self.effect_entries] = panel.unit_means
+        self.observation[:, self.effect_entries] = panel.unit_means[:, self.kept]
 
     def filters(self, cell_values: Floats, *, observes: bool = True) -> Iterator[KalmanFilter]:
         """One for each batch of units, so that memory does not grow with the panel."""
         study = self.cells.panel.study
-        opens = np.diff(study.unit, prepend=-1) != 0 if len(self.effect_entries) else study.place == 0
+        opens = np.diff(study.unit, prepend=-1) != 0 if self.cells.panel.effects else study.place == 0
         firsts = np.flatnonzero(opens)
         firsts = firsts[np.diff(firsts * self.size**2 // _BATCH_ENTRIES, prepend=-1) > 0]
         for rows in np.split(np.arange(len(opens)), firsts[1:]):
@@ -132,10 +135,12 @@ class KalmanFilter:
 
         effects, at = state.effect_entries, (self._own, panel.study.unit_group[chains.unit])
         mean, covariance = np.zeros((len(chains.unit), state.size)), np.zeros((len(chains.unit), *state.carry.shape))
-        mean[:, effects] = _times(self._between.slopes[at], panel.unit_known_values[chains.unit])
-        covariance[:, effects[:, None], effects] = self._between.covariance[at]
+        mean[:, effects] = _times(self._between.slopes[at], panel.unit_known_values[chains.unit])[:, state.kept]
+        covariance[:, effects[:, None], effects] = self._between.covariance[at][:, state.kept[:, None], state.kept]
         observe = _Update.of if observes else _Update.without_data
-        self._level_2 = update = observe(mean, covariance, state.carry[effects], panel.unit_values[chains.unit])
+        self._level_2 = update = observe(
+            mean, covariance, state.carry[effects], panel.unit_values[np.ix_(chains.unit, state.kept)]
+        )
         self.logliks, self.updates = update.logliks.copy(), list[_Update]()
         observation = state.observation[panel.observed]
         for steps in chains.times:
@@ -156,18 +161,18 @@ class KalmanFilter:
         self._inputs = np.zeros((*shape, known))
         self._transitions[:, :regimes], self._transitions[:, regimes:] = state.shift, state.carry
         self._transitions[:, :regimes, :size, state.lag_entries] = slopes[..., :lags]
-        self._transitions[:, :regimes, :size, state.effect_entries] = slopes[..., lags + known :]
+        self._transitions[:, :regimes, :size, state.effect_entries] = slopes[..., lags + known + state.kept]
         self._inputs[:, :regimes, :size] = slopes[..., lags : lags + known]
         self._noises[:, :regimes, :size, :size] = covariance
         if state.cells.has_presample:
             entries = state.lag_entries[:, None]
             self._noises[:, regimes:, entries, state.lag_entries] = presample[..., :lags]
             self._inputs[:, regimes:, state.lag_entries] = presample[..., lags : lags + known]
-            self._transitions[:, regimes:, entries, state.effect_entries] = presample[..., lags + known :]
+            self._transitions[:, regimes:, entries, state.effect_entries] = presample[..., lags + known + state.kept]
 
     def stacked(self, field: str) -> Floats:
         """A field of the updates, for each of `rows`."""
-        return np.concatenate([getattr(update, field) for update in self.updates])[self.chains.is_row]
+        return np.asarray(np.concatenate([getattr(update, field) for update in self.updates])[self.chains.is_row])
 
     @cached_property
     def _cumulants(self) -> list[tuple[Floats, Floats]]:

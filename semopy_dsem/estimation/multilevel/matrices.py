@@ -188,7 +188,8 @@ class Cells:
         return csr_array((slopes, (rows, parameters)), (self._linear.shape[1], self.parameters))
 
     def _row_slopes(self, internal: Floats) -> csr_array:
-        return self._linear @ self._row_jacobian(internal)
+        slopes: csr_array = self._linear @ self._row_jacobian(internal)
+        return slopes
 
     def row_slopes(self, internal: Floats) -> csr_array:
         """(cells, parameters), without the presample."""

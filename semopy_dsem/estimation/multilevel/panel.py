@@ -136,7 +136,7 @@ class Panel:
         """The `lagged` columns of these rows, with NaN for what lies before a segment's first row."""
         earlier = values[np.maximum(rows[:, None] - self.lag_length, 0), self.lag_variable]
         earlier[self.study.place[rows, None] < self.lag_length] = np.nan
-        return earlier
+        return np.asarray(earlier)
 
     @cached_property
     def is_complete(self) -> bool:

@@ -48,7 +48,7 @@ def used_rows(problem: PanelProblem) -> tuple[Flags, Counts]:
     segment, rows = np.cumsum(study.place == 0) - 1, np.arange(len(study.place))
     first = np.minimum.reduceat(np.where(panel.is_seen, rows, len(rows)), study.first_rows)[segment]
     last = np.maximum.reduceat(np.where(panel.is_seen, rows, -1), study.first_rows)[segment]
-    is_inside, is_given = (first <= rows) & (rows <= last), problem.cells.has_prior.any(axis=1)[panel.regime]
+    is_inside, is_given = (first <= rows) & (rows <= last), problem.cells.has_prior[panel.regime].any(axis=1)
     used, conditioned = np.zeros((2, len(series.values)), np.bool_)
     used[study.grid_row[is_inside & ~is_given]] = conditioned[study.grid_row[is_inside & is_given]] = True
     if problem.data.kept is not None:
@@ -127,17 +127,19 @@ class PanelFit(Fit):
     def unit_estimates(self) -> UnitEstimates:
         if not self.has_unit_means:
             return super().unit_estimates()
-        with guarded():
-            effects = self.with_source_means._smoother.unit_effects
         if self.random_effects is None:
-            return effects
+            with guarded():
+                return self.with_source_means._smoother.unit_effects
         panel, (means, covariances) = self.problem.panel, self.random_effects
-        mean, error = effects.mean.copy(), effects.std_err.copy()
+        names = panel.table.regime(2).variables
+        mean, error = np.zeros((2, len(means), len(names)))
+        for name in panel.unit_known[1:]:
+            mean[:, names.index(name)] = self.study.person_level[name]
         for i, name in enumerate(panel.effects):
-            at, scale = effects.names.index(name), panel.scale[2, name]
+            at, scale = names.index(name), panel.scale[2, name]
             mean[:, at] = panel.centre[2, name] + scale * means[:, i]
             error[:, at] = scale * np.sqrt(covariances[:, i, i].clip(0))
-        return UnitEstimates(effects.names, mean, error)
+        return UnitEstimates(names, mean, error)
 
     def score_tests(self, rows: Sequence[Row]) -> ScoreTests:
 

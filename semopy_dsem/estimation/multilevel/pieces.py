@@ -205,7 +205,7 @@ class _Unrolling:
             self._place(effects, np.append(effects, self.unit_known_columns), places.between[self.group])
             outcomes = np.hstack([outcomes, panel.unit_values[self.unit]])
             observation = np.vstack([observation, np.eye(len(effects), self.paths.shape[1], self.within_nodes)])
-        is_seen = ~np.isnan(outcomes).all(axis=0)
+        is_seen = np.asarray(~np.isnan(outcomes).all(axis=0))
         is_seen[0] |= not is_seen.any()
         model = PathModel(self.paths, self.omega, observation[is_seen], self.basis, self.cells.is_free)
         return Pieces(model, outcomes[:, is_seen], self.regressors, self.unit)

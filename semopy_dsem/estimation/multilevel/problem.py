@@ -29,7 +29,7 @@ from .state_space import BandedLikelihood
 from .study import read_study
 from .unit_factors import LEAST_SHARE_UNEXPLAINED, STANDARDISED, Form, free_equations, with_factors
 
-_STEEPEST_START = 30  # standardised; such a path runs off to infinity where its unit mean has no variance
+_STEEPEST_START = 4  # standardised; such a path runs off to infinity where its unit mean has no variance
 _BANDED_OPERATIONS, _BANDED_OVERHEAD = 300, 2000  # for each cell and parameter; in cells, for each regime
 
 

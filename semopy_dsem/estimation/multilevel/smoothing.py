@@ -49,7 +49,7 @@ class PanelSmoother:
         self.part_centre[np.setdiff1d(np.arange(len(panel.variables)), panel.observed)] = 0.0
         self.centre = problem.cells.intercepts.latent_centres(internal) + self.part_centre  # by group
         self.centre += [panel.centre[1, name] for name in panel.variables]
-        self.places = [written.position[name] for name in panel.variables]
+        self.places = np.array([written.position[name] for name in panel.variables], np.intp)
         self.on_grid = np.flatnonzero(self.study.grid_row >= 0)
         self._only_filter: KalmanFilter | None = None
 
@@ -118,14 +118,14 @@ class PanelSmoother:
         names = between.variables if between else ()
         means, errors = np.zeros((2, units, len(names)))
         for j, name in enumerate(names):
-            if name in panel.effects:
+            if name in self.state.effects:
                 combination = np.tile(
-                    self.state.carry[self.state.effect_entries[panel.effects.index(name)]], (units, 1)
+                    self.state.carry[self.state.effect_entries[self.state.effects.index(name)]], (units, 1)
                 )
             elif name in panel.variables:
                 combination = self.parts[self.study.unit_group, panel.variables.index(name)]
             else:
-                means[:, j] = self.study.person_level[name]
+                means[:, j] = self.study.person_level.get(name, np.nan)  # the fit has the random slopes and variances
                 continue
             mean, covariance = self._states_after(np.flatnonzero(np.diff(self.study.unit, append=-1)))
             scale = panel.scale.get((2, name)) or panel.scale[1, name]
@@ -185,18 +185,21 @@ class PanelSmoother:
                 at = back * width + self.places[i]
                 combinations[:, at] = self.scale[i] * (self.values[:, i] @ state.carry + np.eye(state.size)[entry])
                 centre[:, at], is_in_state[at] = self.centre[:, i], True
-        parts = lags * width + np.array(self.places)
+        parts = lags * width + self.places
         combinations[:, parts], centre[:, parts] = self.scale[:, None] * self.parts, self.part_centre
         mean = centre[group] + np.einsum("sij,sj->si", combinations[group], last_mean)
         covariance = combinations[group] @ last_covariance @ combinations[group].mT
 
         earlier = last_rows[:, None] - np.arange(lags)
-        is_inside = earlier >= series.segment_bounds[segments, None]
-        known = np.where(is_inside[:, :, None], self.cells[0][earlier.clip(0)], np.nan).reshape(len(segments), -1)
-        others = np.flatnonzero(~is_in_state[: lags * width])
-        mean[:, others] = np.nan_to_num(known[:, others])
+        for name in written.observed:
+            entries = np.arange(lags) * width + written.position[name]
+            known = self.study.columns[name][study_row[earlier.clip(0)]]
+            mean[:, entries] = np.where(is_in_state[entries], mean[:, entries], known)
+        is_read = np.zeros((lags, width), np.bool_)
+        for row in written.paths:
+            is_read[: row.lag, written.position.get(row.right, 0)] = True
+        cells = mean[:, : lags * width]
         if not self.problem.cells.has_presample:
-            read = {(row.right, back) for row in written.paths for back in range(row.lag)}
-            is_read = [(name, back) in read for back in range(lags) for name in written.variables]
-            mean[:, : lags * width][np.isnan(known) & np.array(is_read, np.bool_)] = np.nan
+            cells[np.repeat(earlier < series.segment_bounds[segments, None], width, axis=1)] = np.nan
+        cells[np.isnan(cells) & ~is_read.ravel()] = 0.0
         return FinalState(mean, covariance)

@@ -17,7 +17,7 @@ import pandas as pd
 from ...data import Series
 from ...errors import DsemError
 from ...syntax import Specification
-from ...system import Floats, Integers
+from ...system import Flags, Floats, Integers
 from ..optimize import SearchHints
 from ..prepare.sources import pairwise_products, unit_means
 from ..search import starting_values
@@ -216,7 +216,7 @@ class PanelStarts:
         return internal
 
     @cached_property
-    def _column_means(self) -> tuple[Floats, Floats, Floats]:
+    def _column_means(self) -> tuple[Floats, Floats, Flags]:
         """Of each regime's columns and of each group's level 2 columns, and which regimes have rows."""
         panel, study = self.problem.panel, self.problem.data.study
         rows = np.flatnonzero(panel.is_seen)
@@ -226,7 +226,7 @@ class PanelStarts:
         return (
             np.nan_to_num(within),
             np.nan_to_num(unit_means(between, study.unit_group, len(panel.groups))),
-            is_used * 1.0,
+            is_used,
         )
 
     def _gaps_in_means(self, cell_values: Floats) -> Floats:

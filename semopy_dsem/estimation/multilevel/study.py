@@ -77,7 +77,7 @@ def read_study(
         _require_variation(specification, ranges, constant if is_random else [])
     traits = [name for name in constant if name in specification.sources] if fitted is None else list(fitted.traits)
 
-    is_present = ~np.isnan(values[:, [name not in traits for name in names]]).all(axis=1)
+    is_present = np.asarray(~np.isnan(values[:, [name not in traits for name in names]]).all(axis=1))
     if is_ordered:
         grid_row, place, segment = _waves(series, is_present, bool(options.by_wave) or options.initial == "free")
     else:
@@ -110,7 +110,8 @@ def read_study(
     if has_periods and specification.between is not None:
         raise DataError(
             f"Unit {shown(series.grid_index[nearest_row[np.argmax((np.diff(group) != 0) & (np.diff(unit) == 0))]][0])} "
-            "is in more than one group. With two levels or rv(), each unit must stay in one."
+            "is in more than one group. With two levels or rv(), each unit must stay in one. If units are "
+            "numbered anew in each group, pass both columns as unit=."
         )
     starts = bounds[:-1][lengths > 0]
     start_group = np.zeros_like(starts) if has_periods else group[starts]

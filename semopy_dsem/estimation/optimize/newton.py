@@ -22,6 +22,7 @@ _LEAST_DAMPING = 1e-9
 _CONVERGED = 1e-11  # squared distance to the maximum, in standard errors
 _NEARLY = 1e-6
 _MANY_PARAMETERS = 300
+_STALLED, _MOST_STALLS = 1e-8, 8  # along a flat ridge, rounding alone keeps the steps going
 
 
 class OptimizeResult(NamedTuple):
@@ -92,6 +93,7 @@ class NewtonOptimizer:
         """Newton steps, until both the slope and the curvature show a maximum."""
         information, is_cheap, is_settled = self.metric, self.likelihood.has_cheap_information, False
         is_costly = not is_cheap or len(self.metric) > _MANY_PARAMETERS
+        stalls = 0
         for _ in range(most_steps or (200 if is_cheap else 30)):
             self._measure()
             information = self.point.observed_information()
@@ -100,7 +102,8 @@ class NewtonOptimizer:
             if self.constraints.texts:
                 information -= self.constraints.curvature(self.point.internal, self.binding, self.multipliers)
             self.damping = max(self.damping / 100, _LEAST_DAMPING)
-            has_moved = self._advance(information, _CONVERGED)
+            stalls = stalls + 1 if self.distance < _STALLED else 0
+            has_moved = stalls < _MOST_STALLS and self._advance(information, _CONVERGED)
             is_close = self.distance <= self.likelihood.rows * (1e-10 if is_cheap else 1e-8)
             sharpness = self._sharpness(information) if self.distance < 1e-4 and (is_close or not has_moved) else 0.0
             if has_moved:
