@@ -79,7 +79,7 @@ def unit_integrals(table, values, frame, points=41):
         names, mean, covariance = _level_2(table, values, unit.iloc[0])
         at = [names.index(name) for name in effects]
         variances, axes = np.linalg.eigh(covariance[np.ix_(at, at)])
-        reach = covariance[:, at] @ axes / np.sqrt(variances.clip(1e-14))
+        reach = covariance[:, at] @ axes / np.sqrt(np.where(variances > 1e-10, variances, np.inf))
         given = mean + grid @ reach.T
         drawn = dict(zip(effects, given[:, at].T, strict=True))
         paths, omega, intercepts, loadings, data = _unrolled(table, values, unit, names, drawn)

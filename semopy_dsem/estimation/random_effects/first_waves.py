@@ -3,6 +3,8 @@
 Those rows trade off against the variances of the unit means along a curved ridge, which a quadratic at level 1 cannot
 follow. So each first wave's equation gets a level 2 variable that holds its intercept and its paths from level 2. If
 each unit starts once, that variable holds the disturbance too. The model and its parameters stay the same.
+
+Where a unit mean has no variance the ridge is endless. A faint quadratic penalty on those paths ends it.
 """
 
 from __future__ import annotations
@@ -19,7 +21,7 @@ from ..optimize import Constraints
 
 _MANY_STARTS, _CLEAR_VARIANCE = 5, 5.0  # the variance in sampling variances of a unit's mean
 _LEFT_AT_LEVEL_1 = 1e-4  # of a standardised variance, so that the filter can divide by it
-_STEEPEST_PATH = 10.0  # standardised; it runs off to infinity where its unit mean has no variance
+_STEEPEST_PATH = 5.0  # standardised
 
 
 def _holder(name: str, wave: int | None) -> str:
@@ -31,13 +33,10 @@ def _paths_from_means(panel: Panel) -> list[Row]:
     return [row for row in rows if row.right in panel.effects]
 
 
-def limit_first_waves(problem: PanelProblem) -> None:
-    scale, constraints = problem.panel.scale, problem.constraints
-    place = {parameter.name: i for i, parameter in enumerate(problem.panel.table.parameters)}
-    for row in _paths_from_means(problem.panel):
-        if isinstance(row.value, str):
-            limit = _STEEPEST_PATH * scale[1, row.left] / scale[2, row.right]
-            constraints.lower[place[row.value]], constraints.upper[place[row.value]] = -limit, limit
+def steepest_paths(panel: Panel) -> Floats:
+    """For each parameter, a size that a path from a unit mean to a first wave only reaches on the ridge; else inf."""
+    sizes = {row.value: panel.scale[1, row.left] / panel.scale[2, row.right] for row in _paths_from_means(panel)}
+    return _STEEPEST_PATH * np.array([sizes.get(parameter.name, np.inf) for parameter in panel.table.parameters])
 
 
 def has_ridge(problem: PanelProblem, internal: Floats) -> bool:
@@ -82,8 +81,9 @@ class WorkingTable:
 
     def __init__(self, problem: PanelProblem, *, moves_first_waves: bool) -> None:
         self._original = self.cells = problem.cells
-        self._offset = np.zeros(problem.cells.parameters)
+        self._offset, self.shrinkage = np.zeros((2, problem.cells.parameters))
         if moves_first_waves:
+            self.shrinkage = steepest_paths(problem.panel) ** -2.0
             table, left_behind = _moved(problem.panel, starts_once=not problem.design.has_days)
             self.cells = Cells(Panel(table, problem.data.study, problem.data.redundant), problem.start, problem.diffuse)
             self._offset[:] = [left_behind.get(parameter.name, 0.0) for parameter in table.parameters]

@@ -14,7 +14,7 @@ from ..linear_algebra import diagonal_scale, regularised, semidefinite
 from ..multilevel import PanelProblem
 from ..optimize import Likelihood, OptimizeResult
 from .accuracy import first_rule, is_costly, missed_information, refined
-from .first_waves import WorkingTable, has_ridge, limit_first_waves
+from .first_waves import WorkingTable, has_ridge
 from .maximisation import Maximiser, adapted
 from .model import Integration, RandomEffectsModel
 from .quadrature import Rule
@@ -82,7 +82,7 @@ def _first_integration(
 
 def _maximum_from(problem: PanelProblem, start: Start) -> tuple[WorkingTable, OptimizeResult | None]:
     table = WorkingTable(problem, moves_first_waves=has_ridge(problem, start.internal))
-    model, constraints = RandomEffectsModel(table.cells), table.constraints
+    model, constraints = RandomEffectsModel(table.cells, table.shrinkage), table.constraints
     rule, internal = first_rule(model), np.clip(table.inward(start.internal), constraints.lower, constraints.upper)
     integration = _first_integration(
         model, internal, Rule(rule.dimensions) if is_costly(model) and rule.rotations else rule
@@ -102,7 +102,6 @@ def maximise_marginal_likelihood(
 ) -> tuple[Likelihood | None, OptimizeResult | None, list[str]]:
     """A `start` is used if it has every parameter. The optimum is None if no start gives the data a density."""
     _require_own_start(problem)
-    limit_first_waves(problem)
     optimum = None
     for first in starts(problem, start or {}):
         table, optimum = _maximum_from(problem, first)
@@ -121,7 +120,7 @@ def maximise_marginal_likelihood(
 def marginal_likelihood_at(problem: PanelProblem, internal: Floats) -> MarginalPoint:
     _require_own_start(problem)
     table = WorkingTable(problem, moves_first_waves=has_ridge(problem, internal))
-    model = RandomEffectsModel(table.cells)
+    model = RandomEffectsModel(table.cells, table.shrinkage)
     settled = _first_integration(model, table.inward(internal), first_rule(model), _SETTLED * model.within.random)
     integration = None if settled is None else refined(model, settled)
     point = point_of(model, integration)

@@ -17,6 +17,7 @@ from ...system import Flags, Floats
 from .conditional import Block
 from .sites import MovedSites, Prior, Sites, outer, symmetric, times
 
+LEAST_SPREAD = 1e-3
 _LEAST_PRECISION = 0.2  # a proposal widens by at most this factor at a time
 _LONGEST_MOVE = 1.0  # of a standardised slope or a log variance
 _NEGLIGIBLE_WEIGHT = 1e-3
@@ -35,7 +36,7 @@ class Proposal(NamedTuple):
         """For the first `count` effects. Their prior variances are raised by `least_spread` sampling variances, so
         that the nodes stay apart where a variance is zero; moving the sites undoes that."""
         added = least_spread / np.maximum(sites.information.diagonal(axis1=1, axis2=2), 1.0)
-        added[:, count:] = 1e-10
+        added[:, count:] *= LEAST_SPREAD / least_spread
         prior_root = _root(prior.covariance + added[:, None] * np.eye(added.shape[1]), added.max(axis=1, keepdims=True))
         raised = Prior(prior.mean, prior_root @ prior_root.mT)
         moved, leading = MovedSites(sites, raised, parameters), prior_root[:, :, :count]

@@ -136,7 +136,7 @@ class Maximiser:
         while self._damping < _MOST_DAMPING:
             if found := self._maximise_surrogate(here):
                 optimum, point = found
-                gain = point.log_likelihood - here.value
+                gain = point.objective - here.value
                 distance = _in_standard_errors(point.internal - here.internal, optimum)
                 if tolerance and self._has_arrived(distance, gain, tolerance):
                     return optimum._replace(is_maximum=True)

@@ -14,7 +14,7 @@ from ..multilevel import Cells, RegressionMetric
 from ..optimize import report_step
 from .between import Between, groups_of
 from .conditional import Block
-from .integration import Integral, Nodes, Proposal
+from .integration import LEAST_SPREAD, Integral, Nodes, Proposal
 from .pieces import Pieces
 from .quadrature import Rule
 from .sites import Prior, Sites, symmetric
@@ -23,7 +23,7 @@ from .within import Within
 _BLOCK_UNITS, _BLOCK_CELLS = 256, 500_000
 _DIFFERENCE_STEP = 1e-5  # in standard errors of complete data
 # Draws mix the directions, so they need a wider posterior than a grid does.
-_LEAST_SPREAD_OF_GRID, _LEAST_SPREAD_OF_DRAWS = 1e-4, 0.02
+_LEAST_SPREAD_OF_DRAWS = 0.02
 
 
 class Integration(NamedTuple):
@@ -45,7 +45,9 @@ class Integration(NamedTuple):
 
 
 class RandomEffectsModel:
-    def __init__(self, cells: Cells) -> None:
+    def __init__(self, cells: Cells, shrinkage: Floats) -> None:
+        """The objective is the log-likelihood less `shrinkage @ parameters**2 / 2`."""
+        self.shrinkage = shrinkage
         self.cells, self.within, self.groups = cells, Within(cells), groups_of(cells)
         panel, self.units = cells.panel, cells.panel.study.units
         pieces = Pieces(panel, self.within.linear, self.within.inputs)
@@ -117,7 +119,7 @@ class RandomEffectsModel:
     def integrate(self, internal: Floats, proposals: Sites, rule: Rule) -> Integration | None:
         """None where the data have no density. The sites take the curvature in level 1 from `proposals`."""
         parameters, size = internal[self.within.parameters], len(self.within.effects)
-        least_spread = _LEAST_SPREAD_OF_GRID if rule.points else _LEAST_SPREAD_OF_DRAWS
+        least_spread = LEAST_SPREAD if rule.points else _LEAST_SPREAD_OF_DRAWS
         cells, slopes, parts = self.within.fixed_cells(internal), self.within.slopes(internal), []
         try:
             prior = self.prior(self.between(self.cells(internal)))

@@ -12,7 +12,7 @@ from ...syntax import Level, Row, Specification, names_in
 from ...system import Floats
 from ..multilevel import PanelProblem, PanelStarts
 from ..optimize import NewtonOptimizer, OptimizeResult, multistart
-from .first_waves import limit_first_waves
+from .first_waves import steepest_paths
 
 # Of a standardised slope, and of a log variance.
 _SLOPE_VARIANCE, _LOG_VARIANCE_VARIANCE = 0.01, 0.1
@@ -70,7 +70,8 @@ def _guess(row: Row, problem: PanelProblem) -> float:
 def _common_start(problem: PanelProblem) -> Start | None:
     """None if the common model gives the data no density."""
     table, common = problem.table, PanelProblem(problem.data, problem.design, _without_effects(problem.table))
-    limit_first_waves(common)
+    steepest, limits = steepest_paths(common.panel) / 2, common.constraints
+    limits.lower, limits.upper = np.maximum(limits.lower, -steepest), np.minimum(limits.upper, steepest)
     optimum = _common_maximum(common)
     if optimum is None:
         return None

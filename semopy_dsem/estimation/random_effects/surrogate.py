@@ -64,8 +64,9 @@ class SurrogatePoint:
         of_outcomes = sum(level.value.sum() for level in self.levels)
         self.log_likelihood = float(self._moved.value.sum() + of_outcomes + model.constant)
         step = internal - surrogate.origin
-        self._added_pull = surrogate.added @ step
-        self.value = self.log_likelihood - float(self._added_pull @ step) / 2 - sum(one.value for one in self.penalties)
+        self.objective = self.log_likelihood - float(model.shrinkage @ internal**2) / 2
+        self.value = self.objective - float(step @ surrogate.added @ step) / 2 - sum(one.value for one in self.penalties)
+        self._added_pull = surrogate.added @ step + model.shrinkage * internal
 
     @cached_property
     def _derivatives(self) -> list[tuple[Floats, Floats]]:
@@ -111,7 +112,7 @@ class SurrogatePoint:
 
     def _with_common_terms(self, of_level_1: Floats) -> Floats:
         own = self._model.within.parameters
-        information = self.likelihood.added.copy()
+        information = self.likelihood.added + np.diag(self._model.shrinkage)
         information[np.ix_(own, own)] += of_level_1
         for penalty, slopes in zip(self.penalties, self._slopes, strict=False):
             if penalty.is_active:
