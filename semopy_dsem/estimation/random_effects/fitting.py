@@ -15,7 +15,7 @@ from ..multilevel import PanelProblem
 from ..optimize import Likelihood, OptimizeResult
 from .accuracy import first_rule, is_costly, missed_information, refined
 from .first_waves import WorkingTable, has_ridge
-from .maximisation import Maximiser, adapted
+from .maximisation import FAR_DRIFT, Maximiser, adapted
 from .model import Integration, RandomEffectsModel
 from .quadrature import Rule
 from .starting_values import Start, starts
@@ -72,10 +72,10 @@ def _require_own_start(problem: PanelProblem) -> None:
 
 
 def _first_integration(
-    model: RandomEffectsModel, internal: Floats, rule: Rule, drift: float = np.inf
+    model: RandomEffectsModel, internal: Floats, rule: Rule, tolerance: float
 ) -> Integration | None:
     try:
-        return adapted(model, internal, model.first_proposals(internal), rule, drift)
+        return adapted(model, internal, model.first_proposals(internal), rule, tolerance)
     except np.linalg.LinAlgError:
         return None
 
@@ -84,10 +84,9 @@ def _maximum_from(problem: PanelProblem, start: Start) -> tuple[WorkingTable, Op
     table = WorkingTable(problem, moves_first_waves=has_ridge(problem, start.internal))
     model, constraints = RandomEffectsModel(table.cells, table.shrinkage), table.constraints
     rule, internal = first_rule(model), np.clip(table.inward(start.internal), constraints.lower, constraints.upper)
-    integration = _first_integration(
-        model, internal, Rule(rule.dimensions) if is_costly(model) and rule.rotations else rule
-    )
-    if integration is None:
+    rule = Rule(rule.dimensions) if is_costly(model) and rule.rotations else rule
+    integration = _first_integration(model, internal, rule, np.inf if is_costly(model) else FAR_DRIFT)
+    if integration is None or point_of(model, integration) is None:
         return table, None
     if start.information is not None and table.cells is problem.cells:
         own = np.ix_(model.within.parameters, model.within.parameters)
@@ -121,7 +120,7 @@ def marginal_likelihood_at(problem: PanelProblem, internal: Floats) -> MarginalP
     _require_own_start(problem)
     table = WorkingTable(problem, moves_first_waves=has_ridge(problem, internal))
     model = RandomEffectsModel(table.cells, table.shrinkage)
-    settled = _first_integration(model, table.inward(internal), first_rule(model), _SETTLED * model.within.random)
+    settled = _first_integration(model, table.inward(internal), first_rule(model), _SETTLED)
     integration = None if settled is None else refined(model, settled)
     point = point_of(model, integration)
     if integration is None or point is None:

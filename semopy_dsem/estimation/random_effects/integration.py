@@ -19,6 +19,7 @@ from .sites import MovedSites, Prior, Sites, outer, symmetric, times
 
 LEAST_SPREAD = 1e-3
 _LEAST_PRECISION = 0.2  # a proposal widens by at most this factor at a time
+_REWEIGHED_DRIFT = 2.0
 _LONGEST_MOVE = 1.0  # of a standardised slope or a log variance
 _NEGLIGIBLE_WEIGHT = 1e-3
 
@@ -118,18 +119,27 @@ class Nodes:
         leading = (along_axes[:, :count] - cross.mT @ axes[:, count:]) @ self.inverse_axes
         return np.block([[symmetric(leading), cross.mT], [cross, of_means]])
 
-    def integral(self, reweighs: bool) -> Integral:
-        """If it `reweighs`, the weights also undo the proposal's error, which takes a fine rule. Otherwise the nodes
-        are treated as if they came from the next proposal."""
-        precision = _at_least(self.precision, _LEAST_PRECISION)
+    def integral(self, is_fine: bool, pace: Floats) -> Integral:
+        """Each unit's next proposal goes the share `pace` of the way to its quadratic's posterior.
+
+        With a fine rule the weights also undo a small error of the proposal. Otherwise the nodes are treated as if they
+        came from that posterior.
+        """
+        identity, precision = np.eye(self.count), _at_least(self.precision, _LEAST_PRECISION)
         move = np.linalg.solve(precision, self.pull[:, :, None])[:, :, 0]
         share = np.minimum(1.0, _LONGEST_MOVE / np.abs(times(self.axes[:, : self.count], move)).max(axis=1))
-        following = _Quadratic(self, precision, share[:, None] * self.pull)
-        if reweighs:
-            present = _Quadratic(self, np.broadcast_to(np.eye(self.count), precision.shape), np.zeros_like(move))
-            value, gradient, information, roughness = present.corrected(present)
-        else:
-            value, gradient, information, roughness = following.corrected(self)
+        drift, pull = (move**2).sum(axis=1) + ((self.precision - identity) ** 2).sum(axis=(1, 2)) / 2, self.pull
+        best = following = _Quadratic(self, precision, share[:, None] * pull)
+        if (pace < 1).any():
+            following = _Quadratic(self, identity + pace[:, None, None] * (precision - identity), pace[:, None] * best.pull)
+        results = best.corrected(self) if not is_fine or (drift >= _REWEIGHED_DRIFT).any() else None
+        if is_fine:
+            present = _Quadratic(self, np.broadcast_to(identity, precision.shape), np.zeros_like(pull))
+            results, transported = present.corrected(present), results
+            for result, other in zip(results, transported or (), strict=False):
+                result[drift >= _REWEIGHED_DRIFT] = other[drift >= _REWEIGHED_DRIFT]
+        assert results is not None
+        value, gradient, information, roughness = results
         return Integral(
             value,
             gradient,
@@ -140,7 +150,7 @@ class Nodes:
             following.covariance,
             following.shrinkage,
             roughness,
-            drift=(move**2).sum(axis=1) + ((self.precision - np.eye(self.count)) ** 2).sum(axis=(1, 2)) / 2,
+            drift,
             is_cut_short=(share < 1) | (precision != self.precision).any(axis=(1, 2)),
         )
 

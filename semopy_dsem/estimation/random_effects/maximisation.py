@@ -23,7 +23,7 @@ from .surrogate import Surrogate, SurrogatePoint, point_of
 
 _ADAPTATIONS, _ROUGH_TURNS, _TURNS, _MULTIPLIER_UPDATES, _NEWTON_STEPS = 25, 10, 30, 12, 20
 _NEAR, _TOLERANCE, _COSTLY_TOLERANCE = 0.5, 0.002, 0.05  # in standard errors
-_FAR_DRIFT = 0.05  # for each effect
+FAR_DRIFT, _OUTLYING = 0.05, 20
 _SLOW = 0.6  # the ratio of a step to the one before it
 _STALE = 0.01  # the relative change of a variance that calls for a new curvature
 _SLACK, _COARSE_SLACK = 0.05, 2.0  # how far a step may seem to lower the log-likelihood
@@ -37,17 +37,24 @@ class _StuckError(Exception):
 
 
 def adapted(
-    model: RandomEffectsModel, internal: Floats, proposals: Sites, rule: Rule, drift: float = np.inf
+    model: RandomEffectsModel, internal: Floats, proposals: Sites, rule: Rule, tolerance: float = FAR_DRIFT
 ) -> Integration | None:
-    """Integrates until the proposals have arrived, and have settled to within `drift`."""
+    """Integrates until the proposals' mean drift for each effect is within `tolerance`, and no unit's is far more.
+
+    A unit whose proposal swings to and fro, as it may near a unit root, takes shorter steps.
+    """
+    pace, before = np.ones(model.units), np.full(model.units, np.inf)
     for _ in range(_ADAPTATIONS):
-        integration = model.integrate(internal, proposals, rule)
+        integration = model.integrate(internal, proposals, rule, pace)
         if integration is None:
             return None
-        if not integration.integral.is_cut_short.any() and integration.integral.drift.mean() <= drift:
-            return integration
-        proposals = integration.proposals
-    return integration if integration.integral.drift.mean() < 1 else None
+        drift = integration.integral.drift / rule.dimensions
+        if not integration.integral.is_cut_short.any() and drift.mean() <= tolerance >= drift.max() / _OUTLYING:
+            break
+        is_swinging = (drift > _SLOW * before) & (drift > tolerance) & ~integration.integral.is_cut_short
+        pace = np.where(is_swinging, np.maximum(pace / 2, 0.1), pace)
+        proposals, before = integration.proposals, drift
+    return integration if np.median(drift) <= max(tolerance, FAR_DRIFT) else None
 
 
 class Maximiser:
@@ -58,7 +65,7 @@ class Maximiser:
         self._metric = regularised(self._here().metric())
         self._scales = 1 / diagonal_scale(self._metric)
         self._missed = np.zeros_like(self._metric)
-        self._measured_at = self._corrected_at = np.full(len(self._scales), np.inf)
+        self._measured_at = np.full(len(self._scales), np.inf)
         self._cones: list[Cone] = []
         self._damping, self._distance, self._rate, self._turns = 0.0, np.inf, 0.0, 0
 
@@ -97,26 +104,23 @@ class Maximiser:
         if not self._integration.sites.parameter_information.any():
             self._measure()
         for _ in range(_ROUGH_TURNS):
-            if self._integration.integral.drift.mean() < _FAR_DRIFT * rule.dimensions:
+            if self._integration.integral.drift.mean() < FAR_DRIFT * rule.dimensions:
                 break
             self._step(self._integration.rule)
         self._step(rule)
 
     def _finish(self) -> OptimizeResult | None:
-        costly = is_costly(self._model)
-        self._corrected_at = np.full(len(self._scales), np.inf)
+        costly, is_corrected = is_costly(self._model), False
         for _ in range(_TURNS):
             moved = np.abs(self._integration.internal - self._measured_at) / self._scales
             is_stale = moved[self._model.within.parameters].max(initial=0) > _STALE * np.sqrt(
                 self._model.rows.sum() / 2
             )
-            if (
-                np.isinf(self._corrected_at).any()
-                or self._rate > _SLOW
-                or (is_stale if costly else self._distance > _NEAR)
-            ):
+            if is_stale or not costly or not is_corrected:
                 self._measure()
+            if not is_corrected or self._rate > _SLOW or self._distance > _NEAR:
                 self._correct()
+                is_corrected = True
             if optimum := self._step(self._integration.rule, _COSTLY_TOLERANCE if costly else _TOLERANCE):
                 return optimum
         return None
@@ -127,7 +131,7 @@ class Maximiser:
 
     def _correct(self) -> None:
         self._missed = missed_information(self._model, self._integration)
-        self._corrected_at, self._distance = self._integration.internal, np.inf
+        self._distance, self._rate = np.inf, 0.0
 
     def _step(self, rule: Rule, tolerance: float = 0.0) -> OptimizeResult | None:
         """Moves to the surrogate's maximum, or returns that if the likelihood's is within `tolerance` of it."""
@@ -162,8 +166,8 @@ class Maximiser:
 
     def _try(self, point: SurrogatePoint, rule: Rule, least_value: float) -> bool:
         """The value is only as good as the rule and the proposals, so it may seem to fall a little."""
-        before, drift = self._integration, np.inf if rule.is_simplex else _FAR_DRIFT * rule.dimensions
-        trial = adapted(self._model, point.internal, before.proposals, rule, drift)
+        before = self._integration
+        trial = adapted(self._model, point.internal, before.proposals, rule, np.inf if rule.is_simplex else FAR_DRIFT)
         there = point_of(self._model, trial)
         slack = (_SLACK if rule.is_fine else _COARSE_SLACK) + 0.1 * float(before.integral.drift.sum())
         is_comparable = rule == before.rule and not rule.is_simplex

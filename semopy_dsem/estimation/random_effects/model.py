@@ -116,9 +116,10 @@ class RandomEffectsModel:
             report_step()
             yield block, nodes, weights
 
-    def integrate(self, internal: Floats, proposals: Sites, rule: Rule) -> Integration | None:
+    def integrate(self, internal: Floats, proposals: Sites, rule: Rule, pace: Floats | None = None) -> Integration | None:
         """None where the data have no density. The sites take the curvature in level 1 from `proposals`."""
         parameters, size = internal[self.within.parameters], len(self.within.effects)
+        pace = np.ones(self.units) if pace is None else pace
         least_spread = LEAST_SPREAD if rule.points else _LEAST_SPREAD_OF_DRAWS
         cells, slopes, parts = self.within.fixed_cells(internal), self.within.slopes(internal), []
         try:
@@ -126,7 +127,7 @@ class RandomEffectsModel:
             proposal = Proposal.of(proposals, prior, parameters, self.within.random, least_spread)
             for block, nodes, weights in self._rule_by_block(rule):
                 found = Nodes(block, cells, slopes, proposal.of_units(block.units), nodes, weights)
-                parts.append(found.integral(reweighs=rule.is_fine))
+                parts.append(found.integral(rule.is_fine, pace[block.units]))
         except np.linalg.LinAlgError:
             return None
         integral = Integral(*map(np.concatenate, zip(*parts, strict=True)))
