@@ -71,9 +71,7 @@ def _require_own_start(problem: PanelProblem) -> None:
         )
 
 
-def _first_integration(
-    model: RandomEffectsModel, internal: Floats, rule: Rule, tolerance: float
-) -> Integration | None:
+def _first_integration(model: RandomEffectsModel, internal: Floats, rule: Rule, tolerance: float) -> Integration | None:
     try:
         return adapted(model, internal, model.first_proposals(internal), rule, tolerance)
     except np.linalg.LinAlgError:

@@ -131,7 +131,9 @@ class Nodes:
         drift, pull = (move**2).sum(axis=1) + ((self.precision - identity) ** 2).sum(axis=(1, 2)) / 2, self.pull
         best = following = _Quadratic(self, precision, share[:, None] * pull)
         if (pace < 1).any():
-            following = _Quadratic(self, identity + pace[:, None, None] * (precision - identity), pace[:, None] * best.pull)
+            following = _Quadratic(
+                self, identity + pace[:, None, None] * (precision - identity), pace[:, None] * best.pull
+            )
         results = best.corrected(self) if not is_fine or (drift >= _REWEIGHED_DRIFT).any() else None
         if is_fine:
             present = _Quadratic(self, np.broadcast_to(identity, precision.shape), np.zeros_like(pull))

@@ -116,7 +116,9 @@ class RandomEffectsModel:
             report_step()
             yield block, nodes, weights
 
-    def integrate(self, internal: Floats, proposals: Sites, rule: Rule, pace: Floats | None = None) -> Integration | None:
+    def integrate(
+        self, internal: Floats, proposals: Sites, rule: Rule, pace: Floats | None = None
+    ) -> Integration | None:
         """None where the data have no density. The sites take the curvature in level 1 from `proposals`."""
         parameters, size = internal[self.within.parameters], len(self.within.effects)
         pace = np.ones(self.units) if pace is None else pace

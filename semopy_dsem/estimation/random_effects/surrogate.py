@@ -65,7 +65,9 @@ class SurrogatePoint:
         self.log_likelihood = float(self._moved.value.sum() + of_outcomes + model.constant)
         step = internal - surrogate.origin
         self.objective = self.log_likelihood - float(model.shrinkage @ internal**2) / 2
-        self.value = self.objective - float(step @ surrogate.added @ step) / 2 - sum(one.value for one in self.penalties)
+        self.value = (
+            self.objective - float(step @ surrogate.added @ step) / 2 - sum(one.value for one in self.penalties)
+        )
         self._added_pull = surrogate.added @ step + model.shrinkage * internal
 
     @cached_property
