@@ -97,6 +97,8 @@ def _with_terms(series: Series, specification: Specification) -> Series:
         return series
     recipe, names = replace(series.recipe, terms=specification.terms), specification.all_observed
     values = recipe.compute(names, recipe.inputs, series, series.row_segment, series.row_place, series.name_row)
+    if not specification.max_lag:  # nothing reads the trend or season of an absent row
+        values[np.setdiff1d(np.arange(len(values)), series.frame_rows)] = np.nan
     values.flags.writeable = False
     return replace(series, columns=names, values=values, recipe=recipe)
 

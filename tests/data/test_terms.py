@@ -64,6 +64,15 @@ def test_terms_equal_columns_made_with_pandas(terms, columns, units, days):
     np.testing.assert_allclose(np.sort(ours.params), np.sort(theirs.params), atol=1e-5, equal_nan=False)
 
 
+@pytest.mark.parametrize("lag", [""])
+def test_trends_and_seasons_in_a_panel_with_absent_rows(lag):
+    frame = study(20, 1).query("t < 9").sample(frac=0.9, random_state=0)
+    ours, theirs = (
+        dsem.Model(f"x ~ {lag}{terms}").fit(frame, "t", "id") for terms in ("trend() + season(3)", "line + s2 + s3")
+    )
+    assert (ours.loglik, ours.nobs) == pytest.approx((theirs.loglik, theirs.nobs), abs=1e-6)
+
+
 def test_a_difference_never_crosses_an_absent_row():
     frame = pd.DataFrame({"t": [1, 2, 4, 5], "y": [1.0, 3, 6, 10]})
     found = table("diff(y) ~ trend()", frame, time="t")
