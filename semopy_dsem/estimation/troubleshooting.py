@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -206,6 +206,11 @@ def _weak_instruments(problem: Problem, optimum: OptimizeResult, variances: Floa
         return
     names = [f"{main.names[i]} ~ {main.names[j - main.size]}" for i, j in zip(a[at], b[at], strict=True)]
     strengths = dict(zip(names, strength(Factor(optimum.metric).inverse().diagonal()).tolist(), strict=True))
+    yield from weak_instruments(strengths, fit)
+
+
+def weak_instruments(strengths: Mapping[str, float], fit: Fit) -> Iterator[str]:
+    """`strengths` are first-stage F statistics, by the name of their path."""
     if weak := {name: f for name, f in strengths.items() if f < _STRONG_INSTRUMENTS and name not in fit.unidentified}:
         yield (
             f"Weak instruments for {listing(weak)}: the first-stage F is about {min(weak.values()):.1f}, where "

@@ -49,6 +49,7 @@ class Design(NamedTuple):
     shared: tuple[str, ...] = ()  # level 1 sources that are the same for all units at any time
     staggered: tuple[str, ...] = ()  # shared sources that differ between the units' first rows
     incomplete: tuple[str, ...] = ()  # sources of either level with missing cells
+    references: tuple[str, ...] = ()  # paths fixed at 0, as that of the first wave dummy after the start
 
 
 def has_unit_means(specification: Specification, design: Design) -> bool:
@@ -233,6 +234,8 @@ class _Expansion:
             sides = {row.left, row.right}
             if row.level == 2:
                 yield row
+            elif row.name in self.design.references:
+                yield row._replace(value=ZERO)
             elif row.kind == "path":
                 yield row._replace(is_cross_level=True) if row.right in self.missing_traits else row
             elif row.kind == "intercept" and self._has_supplied_mean(row.left):

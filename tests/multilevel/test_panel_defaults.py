@@ -162,3 +162,21 @@ def test_a_level_2_column_that_varies_is_refused_with_its_unit():
     frame = pd.DataFrame({"id": [1, 1, 2, 2, 3, 3], "y": [1.0, 2, 3, 5, 1, 0], "w": [1.0, 1, 2, 4, 0, 0]})
     with pytest.raises(dsem.DataError, match="in unit 2 it is both 2 and 4"):
         dsem.Model("level: 1\n y ~~ y\nlevel: 2\n y ~ w").fit(frame, unit="id")
+
+
+def test_wave_dummies_are_intercepts_by_wave():
+    frame = broken_panel("intake is shifted", 200, 5, np.random.default_rng(0))
+    dummies = dsem.Model("y ~ L1(y) + C(t)").fit(frame, **KEYS)
+    by_wave = dsem.Model("y ~ L1(y)").fit(frame, **KEYS, by_wave="intercepts")
+    assert dummies.loglik == pytest.approx(by_wave.loglik, abs=1e-6)
+    gap = by_wave.params["y ~ 1 [wave 3]"] - by_wave.params["y ~ 1 [wave 2]"]
+    assert dummies.params[["y ~ C(t)[1]", "y ~ C(t)[2]"]].tolist() == pytest.approx([0, gap], abs=1e-5)
+
+
+@pytest.mark.parametrize(("relevance", "is_weak"), [(0.03, True), (0.6, False)])
+def test_weak_instruments_are_named(relevance, is_weak):
+    z, common, e, v = np.random.default_rng(0).normal(size=(4, 100, 20))
+    x = relevance * z + common + v
+    frame = long(z=z, x=x, y=0.5 * x + common + e + np.arange(100)[:, None] % 3)
+    warnings = dsem.Model("y ~ x; x ~ z; x ~~ y").fit(frame, **KEYS).warnings
+    assert any("Weak instruments for `y ~ x`" in warning for warning in warnings) == is_weak

@@ -13,7 +13,9 @@ information that is missing because they are not observed (Louis 1982).
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -31,6 +33,9 @@ if TYPE_CHECKING:
 
 _BATCH_ENTRIES = 2_000_000
 _KRONECKER_ENTRIES = 20_000_000
+_PATTERNS_AT_ONCE = 32
+
+_PatternSlopes = tuple[Integers, Floats, Floats, Floats]
 
 
 class PatternLikelihood(PanelLikelihood):
@@ -120,47 +125,35 @@ class _Density:
             weighted += precision @ (jacobian.reshape(-1, width) @ products).reshape(jacobian.shape)
         return np.asarray(weighted.reshape(flat.shape) @ flat.T)
 
-    def add_quadratic_form_slopes(self, active: Integers, jacobian: Floats, pulls: Floats, precisions: Floats) -> None:
-        """The derivatives of each unit's quadratic form, as `UnitIntegrals.information` takes them."""
-        pieces, size, given, effects = self.pieces, self.size, self.given, self.loadings.shape[1]
-        by_outcome = jacobian.transpose(1, 0, 2).reshape(size, -1)
-        by_loadings = jacobian[:, :, given:].transpose(2, 0, 1)
-        units, place = np.unique(pieces.cluster_unit, return_inverse=True)
-        own_pulls = np.zeros((len(units), effects * len(active)))
-        own_precisions = np.zeros((len(units), effects * len(active) * effects))
-        for pattern, (precision, whitening) in enumerate(zip(self.precisions, self.whitening, strict=True)):
-            pushed = ((precision @ self.loadings).T @ by_outcome).reshape(effects, len(active), -1)
-            gains = (by_loadings - pushed[:, :, :size]).reshape(-1, size) @ whitening
-            gains[:, size:] -= pushed[:, :, size:].reshape(len(gains), -1)
-            clusters = slice(*pieces.pattern_bounds[pattern : pattern + 2])
-            own_pulls[place[clusters]] += self._sums[clusters] @ gains.T
-            own_precisions[place[clusters]] -= pieces.cluster_sums[clusters, -1:] * gains[:, given:].ravel()
-        at = np.ix_(units, active)
-        pulls[at] += own_pulls.reshape(len(units), effects, -1).mT
-        precisions[at] += own_precisions.reshape(len(units), effects, -1, effects).transpose(0, 2, 1, 3)
+    def _pushed(self, jacobian: Floats) -> Iterator[tuple[int, slice, Floats]]:
+        """For each pattern, its clusters and `M' K J` as (parameters, effects, columns), with `M` the loadings."""
+        count, size, width = jacobian.shape
+        by_outcome = jacobian.transpose(1, 0, 2).reshape(size, count * width)
+        for pattern, precision in enumerate(self.precisions):
+            pushed = ((precision @ self.loadings).T @ by_outcome).reshape(-1, count, width)
+            yield pattern, slice(*self.pieces.pattern_bounds[pattern : pattern + 2]), pushed.transpose(1, 0, 2)
 
-    def add_expected_slopes(
-        self, active: Integers, jacobian: Floats, integrals: UnitIntegrals, pulls: Floats, loadings: Floats
-    ) -> Floats:
-        """Adds `f` and `F` of `UnitIntegrals.expected_information`, and gives the part of the missing information
-        that the pieces' own noise makes."""
+    def quadratic_form_slopes(self, jacobian: Floats) -> Iterator[_PatternSlopes]:
+        """For each pattern: its units, their pieces' number, their `g`, and the `dL` of one piece."""
+        pieces, size, given = self.pieces, self.size, self.given
+        for pattern, clusters, pushed in self._pushed(jacobian):
+            gains = (jacobian[:, :, given:].mT - pushed[:, :, :size]).reshape(-1, size) @ self.whitening[pattern]
+            gains[:, size:] -= pushed[:, :, size:].reshape(len(gains), -1)
+            pulls = (self._sums[clusters] @ gains.T).reshape(-1, *pushed.shape[:2])
+            precision = -gains[:, given:].reshape(*pushed.shape[:2], -1)
+            yield pieces.cluster_unit[clusters], pieces.cluster_sums[clusters, -1], pulls, precision
+
+    def expected_slopes(self, jacobian: Floats, integrals: UnitIntegrals, noise: Floats) -> Iterator[_PatternSlopes]:
+        """The same with `f` and `F` of `UnitIntegrals.expected_information`. Adds the part of the missing information
+        that the pieces' own noise makes to `noise`."""
         pieces, size, given = self.pieces, self.size, self.given
         sums = self._with_effects(integrals.prior_mean, integrals.prior_covariance)[0][:, size:]
-        by_outcome, noise = jacobian.transpose(1, 0, 2).reshape(size, -1), np.zeros((len(active),) * 2)
-        for pattern, precision in enumerate(self.precisions):
-            clusters = slice(*pieces.pattern_bounds[pattern : pattern + 2])
+        for pattern, clusters, pushed in self._pushed(jacobian):
             units, counts = pieces.cluster_unit[clusters], pieces.cluster_sums[clusters, -1]
-            pushed = (
-                ((precision @ self.loadings).T @ by_outcome)
-                .reshape(-1, len(active), jacobian.shape[2])
-                .transpose(1, 0, 2)
-            )
-            pulls[np.ix_(units, active)] += np.tensordot(sums[clusters], pushed[:, :, size:], (1, 2))
-            loadings[np.ix_(units, active)] += counts[:, None, None, None] * pushed[:, :, given:]
             gains = jacobian[:, :, given:].mT - pushed[:, :, :size]
-            spread = np.tensordot(counts, integrals.covariance[units], 1) @ gains @ precision
-            noise += spread.reshape(len(active), -1) @ gains.reshape(len(active), -1).T
-        return noise
+            spread = np.tensordot(counts, integrals.covariance[units], 1) @ gains @ self.precisions[pattern]
+            noise += spread.reshape(len(gains), -1) @ gains.reshape(len(gains), -1).T
+            yield units, counts, np.tensordot(sums[clusters], pushed[:, :, size:], (1, 2)), pushed[:, :, given:]
 
     def piece_scores(self, jacobian: Floats, effects: Floats, firsts: Integers) -> Floats:
         """Summed over the pieces from each of `firsts`, with each unit's level 2 variables held at `effects`."""
@@ -217,12 +210,27 @@ class PatternPoint(PanelPoint):
     def _jacobians(self) -> list[tuple[_Density, Integers, Floats]]:
         return [(density, *density.moments.jacobian(self._slopes)) for density in self._filled]
 
-    def _quadratic_form_slopes(self, integrals: UnitIntegrals) -> tuple[Floats, Floats]:
-        (units, size), count = integrals.mean.shape, len(self.internal)
-        pulls, precisions = np.zeros((units, count, size)), np.zeros((units, count, size, size))
-        for density, active, jacobian in self._jacobians:
-            density.add_quadratic_form_slopes(active, jacobian, pulls, precisions)
-        return pulls, precisions
+    def _by_unit(
+        self, slopes_of: Callable[[_Density, Integers, Floats], Iterator[_PatternSlopes]]
+    ) -> tuple[Floats, Floats]:
+        """Sums the patterns' vectors and matrices for each unit and parameter, the matrices by the number of pieces."""
+        units, count, size = self.likelihood.panel.study.units, len(self.internal), len(self.likelihood.panel.effects)
+        vectors, matrices = np.zeros((units, count, size)), np.zeros((units, count * size * size))
+        patterns = (
+            (active, *one)
+            for density, active, jacobian in self._jacobians
+            for one in slopes_of(density, active, jacobian)
+        )
+        while batch := list(islice(patterns, _PATTERNS_AT_ONCE)):
+            pieces, of_one_piece = np.zeros((units, len(batch))), np.zeros((len(batch), count, size, size))
+            for i, (active, own, counts, vector, matrix) in enumerate(batch):
+                vectors[np.ix_(own, active)] += vector
+                pieces[own, i], of_one_piece[i, active] = counts, matrix
+            matrices += pieces @ of_one_piece.reshape(len(batch), -1)
+        return vectors, matrices.reshape(units, count, size, size)
+
+    def _quadratic_form_slopes(self) -> tuple[Floats, Floats]:
+        return self._by_unit(lambda density, _, jacobian: density.quadratic_form_slopes(jacobian))
 
     def expected_information(self) -> Floats:
         """With the lags that open a piece taken as fixed regressors."""
@@ -231,13 +239,16 @@ class PatternPoint(PanelPoint):
             information[np.ix_(active, active)] += density.information(jacobian, density.expected_products(integrals))
         if integrals is None:
             return information
-        precisions = self._quadratic_form_slopes(integrals)[1]
-        pulls, loadings = np.zeros(precisions.shape[:3]), np.zeros_like(precisions)
-        for density, active, jacobian in self._jacobians:
-            information[np.ix_(active, active)] -= density.add_expected_slopes(
-                active, jacobian, integrals, pulls, loadings
-            )
-        return information + integrals.expected_information(self._slopes, pulls, loadings, precisions)
+
+        def less_noise(density: _Density, active: Integers, jacobian: Floats) -> Iterator[_PatternSlopes]:
+            noise = np.zeros((len(active),) * 2)
+            yield from density.expected_slopes(jacobian, integrals, noise)
+            information[np.ix_(active, active)] -= noise
+
+        pulls, loadings = self._by_unit(less_noise)
+        return information + integrals.expected_information(
+            self._slopes, pulls, loadings, self._quadratic_form_slopes()[1]
+        )
 
     def observed_information(self) -> Floats:
         return self._observed_information.copy()
@@ -249,7 +260,7 @@ class PatternPoint(PanelPoint):
             curvature = density.moments.curvature(density.gradient, self._slopes)
             information[np.ix_(active, active)] += density.information(jacobian, density.outer_products) - curvature
         if self._integrals is not None:
-            information += self._integrals.information(self._slopes, *self._quadratic_form_slopes(self._integrals))
+            information += self._integrals.information(self._slopes, *self._quadratic_form_slopes())
         if not cells.is_linear:
             information -= cells.curvature(self.internal, self.cell_values, self.cell_gradient)
         return (information + information.T) / 2
@@ -268,6 +279,6 @@ class PatternPoint(PanelPoint):
                 parts.append(np.zeros((len(pieces.data), len(self.internal))))
                 parts[-1][:, active] = density.piece_scores(jacobian, effects, np.arange(len(pieces.data)))
         if integrals is not None:
-            parts[0] -= np.einsum("upij,uij->up", self._quadratic_form_slopes(integrals)[1], integrals.covariance) / 2
+            parts[0] -= np.einsum("upij,uij->up", self._quadratic_form_slopes()[1], integrals.covariance) / 2
             integrals.add_unit_scores(self._slopes, parts[0])
         return np.vstack(parts)

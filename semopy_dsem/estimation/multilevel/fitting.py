@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import ConvergenceError, OptionError, UnidentifiedError
+from ...graph import reachable
 from ...identifiability import Verdicts
 from ...options import FitOptions
 from ...phrases import counted, listed
@@ -18,8 +19,9 @@ from ...system import Floats
 from ..identification import conventional_signs, unidentified_rows
 from ..linear_algebra import Factor, regularised
 from ..optimize import Likelihood, OptimizeResult, maximise_from, multistart, sandwich, uncertainty
+from ..prepare.structure import correlated_with_disturbance
 from ..robust_errors import clustered_with_many_parameters, default_errors
-from ..troubleshooting import SURPASSED, boundary_warnings, system_warnings
+from ..troubleshooting import SURPASSED, boundary_warnings, system_warnings, weak_instruments
 from .likelihood import PanelLikelihood
 from .panel_fit import PanelFit, point_at, used_rows
 from .problem import PanelProblem
@@ -56,6 +58,7 @@ def fit_panel(
     effects, working = {row.random for row in problem.random_rows}, problem.panel.table
     working = replace(working, rows=tuple(row for row in working.rows if not (row.is_variance and row.left in effects)))
     warnings = [*boundary_warnings(working, problem.constraints, optimum), *_concerns(fit), *notes]
+    warnings += _weak_instruments(fit, optimum.metric)
     if unforeseen := [name for name in fit.unidentified if name not in (*verdicts.unidentifiable, *verdicts.derived)]:
         cause = _undetermined(problem, unforeseen)
         if not options.allow_unidentified:
@@ -178,6 +181,11 @@ def _assemble(
 def _concerns(fit: PanelFit) -> Iterator[str]:
     problem, table = fit.problem, fit.table
     scale, values = problem.panel.scale, fit.named(fit.theta)
+    if problem.design.references:
+        yield (
+            f"{listed(problem.design.references, _LISTED, '`')} is set to 0 as the reference, because "
+            "the first waves have means of their own."
+        )
     if problem.factors is not None:
         variances = (row for row in table.covariances if row.level == 2 and row.is_variance)
         modelled = [row for row in variances if row.left in fit.written.modelled]
@@ -192,6 +200,30 @@ def _concerns(fit: PanelFit) -> Iterator[str]:
             yield from system_warnings(
                 regime, np.array([scale[level, name] for name in regime.specification.variables])
             )
+
+
+def _weak_instruments(fit: PanelFit, metric: Floats) -> Iterator[str]:
+    """Shea's partial R-squared is the ratio of a path's variance under least squares to its actual one."""
+    problem, within = fit.problem, fit.problem.data.within
+    paths = [row for row in within.paths if not row.lag]
+    is_correlated, place = correlated_with_disturbance(within, reachable(within, paths)), within.position
+    endogenous = {(row.left, row.right) for row in paths if is_correlated[place[row.right], place[row.left]]}
+    endogenous = {pair for pair in endogenous if set(pair).isdisjoint(within.latent)}
+    if not endogenous:
+        return
+    names = (parameter.name for parameter in problem.panel.table.parameters)
+    variances = zip(
+        Factor(metric).inverse().diagonal(), fit.information_covariance.diagonal()[problem.free], strict=True
+    )
+    by_name, strengths = dict(zip(names, variances, strict=True)), {}
+    for row in fit.table.paths:
+        if (row.left, row.right) in endogenous and row.level == 1 and not row.lag and row.value in by_name:
+            ordinary, actual = by_name[str(row.value)]
+            rows = fit.counts.segments if row.wave else fit.nobs
+            strengths[row.name] = (
+                rows / len(problem.panel.groups) * ordinary / max(actual - ordinary, 1e-300 * ordinary)
+            )
+    yield from weak_instruments(strengths, fit)
 
 
 def _undetermined(problem: PanelProblem, names: list[str]) -> str:

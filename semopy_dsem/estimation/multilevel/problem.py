@@ -90,7 +90,10 @@ class PanelProblem:
         self.start, self.diffuse = start_of(written, design), unit_root_variables(data.within)
         self.random_rows = [row for row in table.rows if row.random is not None]
         if held is None:
-            zeros = [*(str(row.value) for row in self.random_rows), *redundant_paths(table, data.study)]
+            zeros = [
+                *(str(row.value) for row in self.random_rows),
+                *redundant_paths(table, data.study),
+            ]
             held = data.solved | dict.fromkeys(zeros, 0.0)
         self.held = dict(held)
         self.free = np.flatnonzero([parameter.name not in self.held for parameter in table.parameters])

@@ -12,9 +12,10 @@ from ...data import Series, shown
 from ...errors import DataError, UnidentifiedError
 from ...options import FitOptions
 from ...phrases import listed
-from ...syntax import Design, Specification, quote
+from ...syntax import Design, Row, Specification, quote, start_of
 from ...system import Flags, Floats, Integers
 from ..prepare.deterministic import fill_exact_sources
+from ..prepare.structure import independent_columns
 
 
 def extremes_by(key: Integers, column: Floats, size: int) -> tuple[Floats, Floats]:
@@ -90,13 +91,15 @@ def read_study(
     columns = {name: _taken(values[:, j], grid_row) for j, name in enumerate(names)}
     person_level = _person_level(specification, series) | {name: ranges[name][0] for name in traits}
     columns |= {name: by_unit[unit] for name, by_unit in person_level.items()}
-    shared = []
-    for name in (name for name in specification.sources if name not in traits):
-        column = columns[name]
-        if is_ordered and np.isnan(column[is_needed]).any():
-            column = columns[name] = _with_exact_rule(column, is_needed, bounds)
-        clocks = _clocks(series, segment, place, grid_row, is_ordered) if units > 1 else []
-        for filled in (_filled_from_other_units(column, clock) for clock in clocks):
+    shared, varying = [], [name for name in specification.sources if name not in traits]
+    clocks = _clocks(series, segment, place, grid_row, is_ordered) if units > 1 and varying else []
+    for name in varying:
+        given = columns[name]
+        if is_ordered and np.isnan(given[is_needed]).any():
+            columns[name] = _with_exact_rule(given, is_needed, bounds)
+        # A rule fills cells only up to rounding, so the given cells alone tell whether units agree.
+        for common in (_filled_from_other_units(given, clock) for clock in clocks):
+            filled = None if common is None else np.where(np.isnan(common), columns[name], common)
             if filled is not None and not np.isnan(filled[is_needed]).any():
                 columns[name] = filled
                 shared.append(name)
@@ -134,6 +137,8 @@ def read_study(
         staggered=tuple(name for name in shared if np.ptp(columns[name][starts]) > 0),
         incomplete=tuple(dict.fromkeys(incomplete)),
     )
+    if start_of(specification, design) in ("conditional", "free"):
+        design = design._replace(references=_reference_waves(specification, columns, shared, place, is_needed))
     return Study(design, columns, person_level, grid_row, place, unit, group, units)
 
 
@@ -187,6 +192,26 @@ def _filled_from_other_units(column: Floats, clock: Integers) -> Floats | None:
     if (least < greatest).any() or 2 * np.count_nonzero(~np.isnan(least)) > np.count_nonzero(~np.isnan(column)):
         return None
     return least[clock]
+
+
+def _reference_waves(
+    specification: Specification, columns: dict[str, Floats], shared: list[str], place: Integers, is_needed: Flags
+) -> tuple[str, ...]:
+    """Paths from shared sources, such as wave dummies, whose reference category lies in the first waves.
+
+    Those waves have means of their own, so the first of these paths becomes the reference.
+    """
+    equations: dict[tuple[str, str | None], list[Row]] = {}
+    for row in reversed(specification.paths):
+        if row.level == 1 and row.right in shared and row.value == row.name:
+            equations.setdefault((row.left, row.group), []).append(row)
+    rows, references = np.flatnonzero(is_needed), []
+    for paths in equations.values():
+        causes = (columns[row.right][rows - np.minimum(place[rows], row.lag)] for row in paths)
+        table = np.column_stack([np.ones(len(rows)), *causes])
+        later = independent_columns(table[place[rows] >= specification.max_lag])
+        references += [paths[j - 1].name for j in independent_columns(table) if j and later and j not in later]
+    return tuple(references)
 
 
 def _person_level(specification: Specification, series: Series) -> dict[str, Floats]:
