@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from harness import Contest, Job
+from harness import Contest, Job, rscript
 
 import semopy_dsem as dsem
 
@@ -123,7 +123,55 @@ def on_panel(method, length, seed):
     return Contest(getattr(dsem.Model(chain(list(frame))).fit(keyed, unit="id", time="t"), method))
 
 
+def cross_lagged(kind, units, seed):
+    """The whole job of a paper's table, the fit and its statistics, beside lavaan on the same model written wide."""
+    rng, waves = np.random.default_rng(seed), 5
+    truth = "x ~ 0.35*L1(x) + 0.1*L1(y); y ~ 0.2*L1(x) + 0.3*L1(y); x ~~ 0.3*y"
+    dropout = 0.1 if kind == "dropout" else 0.0
+    frame = dsem.simulate(truth, waves, units=units, between=0.8, dropout=dropout, seed=seed).reset_index()
+    frame = frame.rename(columns={"unit": "id"}).assign(wave=frame.time + 1, arm=frame.unit % 2).drop(columns="time")
+    text = "x, y ~ L1(x + y); x ~~ y"
+    if kind == "indicators":
+        text = "p =~ a + b + c; q =~ d + e + f; p, q ~ L1(p + q); p ~~ q"
+        for item, construct in zip("abcdef", "xxxyyy", strict=True):
+            frame[item] = frame[construct] + rng.normal(0, 0.6, units)[frame.id] + rng.normal(0, 0.6, len(frame))
+    by_wave = ["intercepts", "variances", *([] if kind == "equal paths" else ["paths"])]
+    options = {"by_wave": by_wave, "initial": "free", "group": "arm" if kind == "two groups" else None}
+
+    def ours():
+        statistics = dsem.Model(text).fit(frame, unit="id", time="wave", **options).fit_statistics()
+        return statistics.loglik, statistics.chi2, statistics.df
+
+    return Contest(ours, partial(rscript, "lavaan_panel.R", frame, kind), agree_with_lavaan)
+
+
+def two_levels(units, seed):
+    truth = """level: 1
+        f =~ 1*a + 0.8*b + 0.7*c + 0.9*d
+        level: 2
+        g =~ 1*a + 0.7*b + 0.9*c + 0.6*d"""
+    frame = dsem.simulate(truth, 12, units=units, seed=seed).reset_index().sample(frac=0.8, random_state=seed)
+    frame, text = frame.sort_index(), "level: 1\nf =~ a + b + c + d\nlevel: 2\ng =~ a + b + c + d"
+
+    def ours():
+        statistics = dsem.Model(text).fit(frame, unit="unit").fit_statistics()
+        return statistics.loglik, statistics.chi2, statistics.df
+
+    return Contest(ours, partial(rscript, "lavaan_levels.R", frame, text.replace("\n", "; ")), agree_with_lavaan)
+
+
+def agree_with_lavaan(ours, theirs):
+    np.testing.assert_allclose(ours, [theirs[name] for name in ("logl", "chisq", "df")], atol=0.02)
+    return "same log-likelihood, chi-square and df"
+
+
 def jobs():
+    for kind in ("free paths", "equal paths", "dropout", "indicators", "two groups"):
+        job = partial(cross_lagged, kind, 1_200)
+        yield Job(f"RI-CLPM with its fit statistics, {kind}", "1,200 people, 5 waves", job, "lavaan", 5)
+    for units in (100, 2_000):
+        job = partial(two_levels, units)
+        yield Job("two-level factor model with its fit statistics", f"{units:,} units", job, "lavaan")
     for size, length in SERIES:
         shape = f"{size} variables, {length:,} rows"
         for feature in ("whiteness", "normality", "Granger table", "Wald"):

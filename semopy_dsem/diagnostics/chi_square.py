@@ -42,6 +42,10 @@ def upper_tail(statistic: float, df: float, clusters_df: float = math.inf) -> fl
     return float(fdtrc(df, left, statistic * left / (df * max(clusters_df, df))))
 
 
+def stated(pvalue: float) -> str:
+    return "p < 0.0001" if pvalue < 0.0001 else f"p = {pvalue:.4f}"
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class ChiSquareTest:
     """The outcome of a test. If it does not apply its numbers are NaN, and `note` says why.
@@ -77,6 +81,6 @@ class ChiSquareTest:
         return pd.DataFrame(rows, [name for name, _, _ in self.parts], ["statistic", "df", "pvalue"])
 
     def __repr__(self) -> str:
-        figures = f"chi2({round(self.df, 1):g}) = {self.statistic:.3f}, p = {self.pvalue:.4f}"
+        figures = f"chi2({round(self.df, 1):g}) = {self.statistic:.3f}, {stated(self.pvalue)}"
         lines = [f"H0: {self.hypothesis}", "Not tested." if math.isnan(self.pvalue) else figures, self.note]
         return "\n".join(filter(None, lines))

@@ -156,7 +156,9 @@ def fit_statistics(fit: Fit, max_parameters: int) -> FitStatistics:
         else:
             notes.append("There is no TLI: the baseline model leaves no misfit to improve on.")
         if fit.se not in ("observed", "expected"):
-            notes.append(f"The chi-square assumes normal disturbances of one variance; se={fit.se!r} leaves it so.")
+            notes.insert(
+                0, "Unlike the standard errors, the chi-square assumes normal disturbances, alike in all rows."
+            )
     figures |= {"chi2": model.chi2, "df": model.df, "pvalue": upper_tail(*model), "srmr": float(sum(test.srmr))}
     figures |= {"baseline_chi2": max(float(baseline.chi2), 0.0), "baseline_df": int(baseline.df)}
     if len(test.srmr) == 2:

@@ -103,7 +103,8 @@ def _usable_columns(fit: Fit) -> list[tuple[str, int]]:
     observed_depth = max((lag for _, lag in read), default=0)
     is_bound_by_rows = fit.initial == "conditional" or fit.options.missing == "drop"
     depth = observed_depth if is_bound_by_rows else specification.max_lag
-    columns = list(product(specification.observed, range(depth + 1)))
+    traits = () if fit.counts.units < 2 else fit.study.person_level
+    columns = [(name, lag) for name in specification.observed for lag in range(1 if name in traits else depth + 1)]
     if fit.options.missing == "drop":
         later = ~np.isnan(read_columns(fit, list(read))).any(axis=1)
         is_whole = np.isnan(read_columns(fit, columns)[later]).sum(axis=0) == 0

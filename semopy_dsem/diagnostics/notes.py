@@ -9,10 +9,10 @@ import numpy as np
 
 from ..estimation import Fit
 from ..phrases import counted, listed
-from ..syntax import quote, spell_terms
+from ..syntax import Cell, Modifier, spell_terms, write_cell
 from ..system import Floats, Integers
 from .chi_square import InapplicableError
-from .columns import at_present, given_columns, read_columns
+from .columns import at_present, read_columns
 from .residual_tests import Residuals, own_autocorrelations, standardised_residuals
 from .slopes import random_slope_lines, slope_heterogeneity
 
@@ -78,17 +78,18 @@ def _autocorrelation(fit: Fit, residuals: Residuals) -> str:
     threshold = -NormalDist().inv_cdf(_LEVEL / 2 / max(int(np.count_nonzero(pairs)), 1))
     if scores[lag, column] <= threshold:
         return ""
-    name, others = quote(residuals.names[column]), int((scores > threshold).any(axis=0).sum()) - 1
-    line = spell_terms(f"{name} ~ L{lag + 1}({name})", fit.written.terms)
-    if (residuals.names[column], lag + 1) in given_columns(fit.written):
+    name, others = residuals.names[column], int((scores > threshold).any(axis=0).sum()) - 1
+    wanted = Cell("path", name, name, lag + 1)
+    line = spell_terms(write_cell(wanted, Modifier()), fit.written.terms)
+    if any(Cell.of(row) == wanted and not row.is_zero for row in fit.written.paths):
         remedy = "try more lags (see select_lags) or a trend()"
     else:
         remedy = f"try adding `{line}`" + (" or a season()" if lag + 1 in (4, 7, 12) else "")
     if is_pooled:
         remedy = f"try intercepts='random', or {remedy.removeprefix('try ')}"
     elif not has_lags and fit.table.is_single_regime:
-        remedy = f"the standard errors are too small: pass se='hac', or {remedy}"
-    subject = f"'{residuals.names[column]}'" + (f" and {counted(others, 'other variable')}" if others else "")
+        remedy = f"the standard errors are unreliable: pass se='hac', or {remedy}"
+    subject = f"'{name}'" + (f" and {counted(others, 'other variable')}" if others else "")
     start = "The" if has_times else "If the rows are in time order, the"
     size = f"{correlations[lag, column]:.2f} at lag {lag + 1}"
     return f"{start} residuals of {subject} are autocorrelated ({size}); {remedy}."

@@ -3,6 +3,7 @@
 Whiteness is Hosking's multivariate portmanteau test: the sum over lags of the squared cross-correlations of the
 whitened errors, each times its number of pairs. For one variable it is Ljung and Box's. Normality is Jarque and Bera's
 n (skewness^2 / 6 + (kurtosis - 3)^2 / 24). See Luetkepohl, New Introduction to Multiple Time Series Analysis, 4.4, 4.5.
+With clustered errors, the sum of the squared products stands in for the number of pairs.
 """
 
 from __future__ import annotations
@@ -54,8 +55,12 @@ def whiteness_test(fit: Fit, lags: int | None) -> ChiSquareTest:
     lags = max(min(lags, int(lengths.max()) - 1), 1)
     products, own, pairs = _lagged_products(errors, _spaced(steps, bounds, lags), lags)
     own_pairs, size = pairs.diagonal(axis1=1, axis2=2), len(errors.names)
-    statistic = float(((errors.whitening @ products @ errors.whitening.T) ** 2 / np.maximum(pairs, 1)).sum())
-    singles = (own**2 / np.maximum(own_pairs, 1)).sum(axis=0)
+    spreads, own_spreads = pairs, own_pairs
+    if fit.se == "cluster":  # variances that differ between units make the products vary more
+        squares = errors._replace(separate=errors.separate**2, joint=(errors.joint @ errors.whitening.T) ** 2)
+        spreads, own_spreads, _ = _lagged_products(squares, _spaced(steps, bounds, lags), lags)
+    statistic = float(((errors.whitening @ products @ errors.whitening.T) ** 2 / np.where(pairs, spreads, 1)).sum())
+    singles = (own**2 / np.where(own_pairs, own_spreads, 1)).sum(axis=0)
     cells, single_cells = int(np.count_nonzero(pairs)), (own_pairs > 0).sum(axis=0)
 
     hypothesis = f"the residuals are uncorrelated at lags 1 to {lags}"

@@ -22,7 +22,7 @@ from ..estimation import Fit, covarying_sources, independent_columns
 from ..phrases import listed
 from ..syntax import ZERO, Cell, Level, Row, Specification, lagged_name
 from ..system import Flags, Floats, Integers, VectorFunction, stationary_covariance
-from .chi_square import InapplicableError, Misfit, ModelTest
+from .chi_square import InapplicableError, Misfit, ModelTest, stated
 from .columns import (
     all_outcomes,
     at_present,
@@ -35,7 +35,7 @@ from .columns import (
     regression_parameters,
     with_free_cells,
 )
-from .likelihood_ratio import is_saturated, likelihood_ratio
+from .likelihood_ratio import is_saturated, likelihood_ratio, nested_test
 from .moments import NO_MAXIMUM, Moments, distinct_columns, unrestricted_moments
 from .srmr import Cases, cases_of, correlation_srmr, srmr, system_of
 from .wave_moments import counts_means
@@ -86,14 +86,16 @@ def by_refitting(fit: Fit, max_parameters: int) -> ModelTest:
         )
     if (~np.isnan(read_columns(fit, at_present(outcomes)))).sum(axis=0).min() <= len(columns) + len(outcomes):
         raise InapplicableError(NO_MAXIMUM)
-    series = None if fit.table.is_single_regime else fit.series  # the others' rows follow from their columns
+    is_clustered = fit.se == "cluster"
+    start = None if fit.initial == "none" else fit.initial
+    options = replace(fit.options, initial=start, se="cluster", allow_unidentified=True) if is_clustered else None
     try:
-        saturated = fit if is_saturated(fit) else fit.refit(_reference(fit, is_free=True), series=series)
+        saturated = fit if is_saturated(fit) else fit.refit(_reference(fit, is_free=True), options=options)
         places = [saturated.specification.position[name] for name in outcomes]
         omega = saturated.system.omega[np.ix_(places, places)]
         if not np.linalg.eigvalsh(omega / np.sqrt(np.outer(omega.diagonal(), omega.diagonal())))[0] > 1e-6:
             raise InapplicableError(NO_MAXIMUM)
-        baseline = fit.refit(_reference(fit, is_free=False), series=series)
+        baseline = fit.refit(_reference(fit, is_free=False))
     except (DsemError, np.linalg.LinAlgError):
         raise InapplicableError("no maximum of the saturated or of the baseline model was found") from None
     if not np.array_equal(saturated.rows, fit.rows):
@@ -103,7 +105,10 @@ def by_refitting(fit: Fit, max_parameters: int) -> ModelTest:
         for one in (fit, baseline)
     )
     residuals = _srmr_by_level(fit, saturated) if fit.has_unit_means else (_srmr_of_windows(fit),)
-    return ModelTest(model, null, fit.nobs, *_descriptions(fit), residuals)
+    notes = []
+    if is_clustered and not math.isnan(pvalue := nested_test(fit, saturated).pvalue):
+        notes.append(f"Allowing for clustering by unit, as the standard errors do, {stated(pvalue)}.")
+    return ModelTest(model, null, fit.nobs, *_descriptions(fit), residuals, tuple(notes))
 
 
 def _descriptions(fit: Fit) -> tuple[str, str]:

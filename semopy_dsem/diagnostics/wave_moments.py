@@ -15,7 +15,7 @@ import numpy as np
 from ..estimation import LOG_TWO_PI, Fit
 from ..phrases import counted, listed
 from ..system import Floats
-from .chi_square import InapplicableError, Misfit, ModelTest, upper_tail
+from .chi_square import InapplicableError, Misfit, ModelTest, stated, upper_tail
 from .columns import all_outcomes, identity_names
 from .moments import unrestricted_moments
 from .srmr import Cases, Reading, cases_of, srmr
@@ -124,7 +124,7 @@ def _test(fit: Fit, groups: list[Cases], is_static: bool) -> ModelTest:
     is_inflated = inflation * math.sqrt(max(misfit.df, 0) / 2) > 0.3  # in standard deviations of the statistic
     if not is_static and is_inflated and upper_tail(*misfit) < 0.05:
         pvalue = upper_tail(misfit.chi2 * (1 - inflation), misfit.df)
-        notes.append(f"With so few units the chi-square runs high. With Bartlett's correction, p = {pvalue:.3f}.")
+        notes.append(f"With so few units the chi-square runs high. With Bartlett's correction, {stated(pvalue)}.")
     return ModelTest(
         misfit,
         Misfit(2 * baseline[0], int(baseline[1])),

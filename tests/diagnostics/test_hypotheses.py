@@ -76,7 +76,7 @@ def test_heavy_tails_are_found():
 
 def test_a_static_model_follows_time_and_not_row_order():
     frame = panel().drop(index=[3, 20])
-    options = {"time": "t", "unit": "id", "intercepts": "pooled"}
+    options = {"time": "t", "unit": "id", "intercepts": "pooled", "se": "observed"}
     static = dsem.Model("a ~ x").fit(frame.sample(frac=1, random_state=0), **options).test_whiteness(2)
     errors = frame.assign(e=sm.OLS(frame.a, sm.add_constant(frame.x)).fit().resid)
     pairs = [errors.merge(errors.assign(t=errors.t + lag), on=["id", "t"]) for lag in (1, 2)]

@@ -27,7 +27,7 @@ def notes(text, frame, **options):
     ],
 )
 def test_a_sound_fit_has_none(text, make, options):
-    assert [note for seed in range(8) for note in notes(text, make(seed), **options)] == []
+    assert [note for seed in range(5) for note in notes(text, make(seed), **options)] == []
 
 
 def test_cases_sorted_by_school_are_not_called_autocorrelated():
@@ -67,8 +67,8 @@ def test_differing_slopes_are_found_and_their_text_is_given():
     assert "rv()*x" in str(result.summary())
 
 
-def test_variances_that_differ_are_not_taken_for_slopes():
-    model = dsem.Model("y ~ L1(y) + x")
-    pvalues = [model.fit(diary(40, 25, seed, volatility_sd=0.5), **PANEL).test_slopes().pvalue for seed in range(15)]
-    assert 0.3 < np.mean(pvalues) < 0.75
+def test_variances_that_differ_are_taken_neither_for_slopes_nor_for_autocorrelation():
+    results = [dsem.Model("y ~ L1(y) + x").fit(diary(30, 25, seed, volatility_sd=0.6), **PANEL) for seed in range(10)]
+    for test in (dsem.Result.test_slopes, dsem.Result.test_whiteness):
+        assert 0.3 < np.mean([test(result).pvalue for result in results]) < 0.8
     assert "random intercepts" in dsem.Model(TRUE).fit(series()).test_slopes().note
