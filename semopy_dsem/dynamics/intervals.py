@@ -6,10 +6,13 @@ which a test accepts `N - r0 D = 0`. With `d = r0 - r`, `g = log D` and the crit
 
     d^2 <= c^2 (var(r) - 2 d cov(r, g) + d^2 var(g)).
 
-It is the delta method's interval where nothing feeds back, and unbounded where D does not differ from 0.
+It is the delta method's interval where nothing feeds back, and unbounded where D does not differ from 0. In a series,
+estimating the means lowers the persistence: any estimate is biased by about its covariance with g, which for an
+autoregression is the `-(1 + rho) / T` of Kendall's bias. So the interval also holds each `r0` that the test accepts
+once that bias is taken off, with `d (1 - var(g)) + cov(r, g)` in place of d on the left.
 
-References: Fieller (1954), Some problems in interval estimation. Kilian (1998), Small-sample confidence intervals for
-impulse response functions, for the bootstrap's correction of bias.
+References: Fieller (1954), Some problems in interval estimation. Kendall (1954), Note on bias in the estimation of
+autocorrelation. Kilian (1998), Small-sample confidence intervals for impulse response functions, for the bootstrap.
 """
 
 from __future__ import annotations
@@ -95,11 +98,20 @@ def _fieller(ratio: Quantity, multiple: float) -> Floats:
     if not isinstance(ratio, Ratio):
         raise OptionError("intervals='fieller' is for long_run_effects(). Here, choose 'delta' or 'bootstrap'.")
     variance, covariance, log_variance = ratio.sampling_moments()
-    curvature, slope, spread = 1 - multiple**2 * log_variance, multiple**2 * covariance, multiple**2 * variance
-    # The roots of `curvature d^2 + 2 slope d - spread`, in a form that stays exact as the curvature passes 0.
-    root = np.sqrt(slope**2 + curvature * spread)
-    below, above = (np.where(divisor > 0, spread / divisor, np.inf) for divisor in (root - slope, root + slope))
-    below[variance == 0] = above[variance == 0] = 0.0
+
+    def distances(scale: Floats | float, shift: Floats | float) -> Floats:
+        """How far d can fall and rise before `(scale d + shift)^2` passes its bound."""
+        curvature, slope = scale**2 - multiple**2 * log_variance, scale * shift + multiple**2 * covariance
+        spread = multiple**2 * variance - shift**2
+        # The roots of `curvature d^2 + 2 slope d - spread`, in a form that stays exact as the curvature passes 0.
+        root = np.sqrt(slope**2 + curvature * spread)
+        return np.array([np.where(divisor > 0, spread / divisor, np.inf) for divisor in (root - slope, root + slope)])
+
+    reach = distances(1.0, 0.0)
+    if len(ratio.part.lags) > 1:
+        # Where the bias is as large as D itself, the first interval is unbounded already.
+        reach = np.where(log_variance < 1, np.maximum(reach, distances(1 - log_variance, covariance)), reach)
+    below, above = np.where(variance == 0, 0.0, reach)
     return np.array([np.sqrt(variance), ratio.estimate - below, ratio.estimate + above])
 
 
