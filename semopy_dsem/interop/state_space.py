@@ -218,23 +218,23 @@ def _measurements(specification: Specification, outcomes: tuple[str, ...]) -> se
 
 
 def _require_single_series(fit: Fit) -> None:
-    specification, sources = fit.specification, set(fit.written.sources)
+    specification, sources = fit.written, set(fit.written.sources)
     if len(fit.series.segment_bounds) > 2:
         raise DataError(
             "statsmodels takes one unbroken series, and would let lags cross from one unit or day to the next. "
             "Fit one unit, without day=."
         )
     require_one_regime(fit.table)
-    if fit.modelled_sources:
-        raise DataError(
-            f"statsmodels cannot take missing cells in a regressor, and {listed(fit.modelled_sources, quote='`')} "
-            "has some. Give it an equation of its own in the text, or fill it in."
-        )
     covarying = (row for row in specification.covariances if (row.left in sources) != (row.right in sources))
     if names := [row.name for row in covarying if not row.is_zero]:
         raise ModelError(
             f"statsmodels takes regressors to be unrelated to every disturbance, which {listed(names, quote='`')} "
             "denies. Use `fit`."
+        )
+    if fit.modelled_sources:
+        raise DataError(
+            f"statsmodels cannot take missing cells in a regressor, as in {listed(fit.modelled_sources, quote='`')}. "
+            "Give each an equation of its own in the text, or fill the cells in."
         )
     if names := [name for name in fit.unidentified if name not in {row.name for row in specification.derived}]:
         raise ModelError(

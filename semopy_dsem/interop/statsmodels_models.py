@@ -210,8 +210,7 @@ def state_space_model(fit: Fit) -> DynamicSem:
         exog.loc[~fit.rows[rows]] = 0.0
     if gapped := [name for name in exog if exog[name].isna().any()]:
         raise DataError(
-            f"statsmodels cannot take missing cells in a regressor, and {listed(gapped, quote='`')} has some. "
-            "Fill them in."
+            f"statsmodels cannot take missing cells in a regressor, as in {listed(gapped, quote='`')}. Fill them in."
         )
     model = DynamicSem(endog, exog, form, space)
     if not abs(model.loglike(model.start_params) - fit.loglik) < 1e-4 + 1e-8 * abs(fit.loglik):

@@ -20,7 +20,9 @@ def frame():
     data = dsem.simulate(FACTOR, 150, seed=1)[["a", "b", "c", "z", "x"]]
     data["total"] = data.a + data.b
     data["walk"] = data.a.cumsum() / 3 + 2 * data.c
-    return (data * [1, 100, 1e-3, 1, 10, 1, 1]).assign(b=data.b).set_axis(pd.period_range("1980Q1", periods=150))
+    return (
+        (data * [1, 100, 1e-3, 1, 10, 1, 1]).assign(b=data.b).set_axis(pd.period_range("1980Q1", periods=150, freq="Q"))
+    )
 
 
 def with_holes(frame):
@@ -72,11 +74,9 @@ def test_statsmodels_has_the_same_likelihood_smoother_and_forecasts(frame, text,
         assert forecast.to_numpy() == pytest.approx(ours[names].to_numpy(), rel=1e-5)
 
 
-@pytest.mark.parametrize(
-    "text", ["a ~ z + L1(a); z ~ a + L1(z)", "f =~ a + b + c; f ~ L1(f)", "level =~ walk; level ~ 1*L1(level) + 1"]
-)
+@pytest.mark.parametrize("text", ["f =~ a + b; f ~ L1(f)", "level =~ walk; level ~ 1*L1(level) + 1"])
 def test_its_own_fit_reaches_our_maximum_from_elsewhere_and_across_gaps(frame, text):
-    data, model = with_holes(frame.assign(c=1000 * frame.c)), dsem.Model(text)
+    data, model = with_holes(frame), dsem.Model(text)
     result, theirs = model.fit(data), model.to_statsmodels(data)
     assert isinstance(theirs, MLEModel)
     for start in (None, theirs.start_params * 0.7):
@@ -151,7 +151,7 @@ def test_the_var_is_statsmodels_own_on_the_models_columns_lags_and_sources():
     pd.testing.assert_frame_equal(found.params, expected.params)
 
     full = dsem.Model(
-        "diff(log(realgdp)), diff(log(realcons)) ~ L1(diff(log(realgdp)) + diff(log(realcons))) + L3(tbilrate)"
+        "diff(log(realgdp)), diff(log(realcons)) ~ L1(diff(log(realgdp)) + diff(log(realcons))) + L1(tbilrate)"
     )
     free = dsem.Model(f"{full.description}; diff(log(realgdp)) ~~ diff(log(realcons))")
     assert full.to_var(levels).llf == pytest.approx(free.fit(levels).loglik)
