@@ -82,7 +82,7 @@ def test_the_memory_cap_is_not_reported_as_a_timeout(monkeypatch):
 def test_a_fault_in_the_engine_is_not_reported_as_a_timeout(monkeypatch):
     monkeypatch.setattr(groebner, "nmod_mat", None)
     with pytest.raises(TypeError):
-        dsem.identify(HARD, timeout=120)
+        dsem.identify(HARD, timeout=120, seed=1)
 
 
 def test_a_hard_block_does_not_starve_another():
@@ -119,11 +119,11 @@ def test_twins_found_in_one_sweep_survive_the_next(monkeypatch):
     analysis = analyse_rank(specification, "0")
     (block,) = analysis.blocks
     both = fibre.Fibre(block, analysis, [])
-    for _ in range(2):
-        assert both.unsettled
-        both.solve(Deadline(120))
+    both.solve(Deadline(120))
+    assert len(calls) == 3
     assert not both.unsettled
     assert {name for core in both.twins for twin in core for name in twin.values} >= {"a ~ b", "p ~ q"}
+    assert len(both.twins) == 2
 
 
 def test_several_loops_in_one_large_district_are_all_counted():

@@ -11,6 +11,7 @@ import semopy_dsem as dsem
 from semopy_dsem.identifiability import check
 from semopy_dsem.identifiability.algebra.deadline import OutOfTimeError
 from semopy_dsem.identifiability.local import jacobian_rank as rank
+from semopy_dsem.identifiability.uniqueness import solutions, varma_form
 from semopy_dsem.syntax import read_model
 
 PATIENT = 120  # so that a busy machine leaves nothing open
@@ -208,3 +209,22 @@ def test_a_diffuse_level_absorbs_one_default_intercept(text, absorbed):
     verdicts = check(read_model(text), PATIENT)
     assert verdicts.status == G
     assert sorted(verdicts.absorbed) == [f"{name} ~ 1" for name in absorbed]
+
+
+@pytest.mark.parametrize(("family", "size", "count"), [("hidden", 4, 50), ("hidden", 12, 6), ("factor", 2, 30)])
+def test_the_varma_form_gives_the_verdicts_of_yule_and_walker(family, size, count, monkeypatch):
+    def findings(text):
+        verdicts = check(read_model(text), PATIENT)
+        counts = [group.solutions for group in verdicts.ambiguities]
+        return [verdict.status for verdict in verdicts.rows.values()], counts, verdicts.missing_restrictions
+
+    texts = [random_model(family, seed, size) for seed in range(4000, 4000 + count)]
+    monkeypatch.setattr(solutions, "has_varma_form", lambda _: False)
+    expected = list(map(findings, texts))
+    monkeypatch.undo()
+    monkeypatch.setattr(varma_form, "_LARGE_DISTRICT", 0)
+    assert list(map(findings, texts)) == expected
+
+
+def test_a_large_model_with_hidden_nodes_is_decided():
+    assert set(statuses(random_model("hidden", 3, 200)).values()) == {G, L, U}

@@ -12,7 +12,7 @@ Algebra 139; Gebauer and Moeller (1988), On an installation of Buchberger's algo
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from heapq import heapify, heappop, heappush
 from itertools import compress
@@ -60,9 +60,16 @@ class _Monomials:
     def degree(self, monomial: int) -> int:
         return -(monomial >> self._bits)
 
-    def divides(self, one: int, other: int) -> bool:
+    def any_divides(self, divisors: Iterable[int], monomial: int) -> bool:
         """A field that is too small borrows from its top bit."""
-        return ((other | self._guards) - one) & self._guards == self._guards
+        guards = self._guards
+        return guards in map(guards.__and__, map((monomial | guards).__sub__, divisors))
+
+    def common_factor(self, monomials: Iterable[int], first: int) -> int:
+        for monomial in monomials:
+            if not (first := first - self.cofactor(first, monomial)):
+                break
+        return first
 
     def cofactor(self, one: int, other: int) -> int:
         """What `other` must be multiplied by to become the least common multiple of the two."""
@@ -87,13 +94,20 @@ class _Pair(NamedTuple):
     newer: int
 
 
+def _members(bits: int) -> Iterator[int]:
+    while bits:
+        highest = bits.bit_length() - 1
+        yield highest
+        bits ^= 1 << highest
+
+
 class _Basis:
     """Sets of elements are integers with a bit for each."""
 
     def __init__(self, monomials: _Monomials, size: int, prime: int, deadline: Deadline) -> None:
         self.monomials, self._prime, self._deadline = monomials, prime, deadline
         self.elements: list[_Element] = []
-        self.minimal: list[int] = []  # the elements whose leader no other's divides
+        self.minimal = 0  # the elements whose leader no other's divides
         self.pairs: list[_Pair] = []
         self._terms = 0
         # For each unknown and exponent, the elements whose leader has a higher one.
@@ -107,26 +121,24 @@ class _Basis:
         """Also queues its pairs, except those that a smaller new pair implies and those with coprime leaders."""
         self._deadline.enforce()
         monomials, new = self.monomials, len(self.elements)
-        partner_of: dict[int, int | None] = {}
-        for old in self.minimal:
+        exponents = monomials.exponents(element.leader)
+        sharing = reduce(or_, (exceeding[0] for exceeding in compress(self._exceeding, exponents)), 0)
+        partner_of = {}
+        for old in _members(self.minimal & sharing if element.leader else self.minimal):
             leader = self.elements[old].leader
             cofactor = monomials.cofactor(leader, element.leader)
-            if partner_of.get(cofactor, old) is not None:
-                partner_of[cofactor] = None if cofactor == leader else old
+            partner_of[cofactor] = old
+            if cofactor + element.leader == leader:
+                self.minimal ^= 1 << old
         kept: list[int] = []
         for cofactor in sorted(partner_of, reverse=True):
-            for smaller in kept:
-                if monomials.divides(smaller, cofactor):
-                    break
-            else:
+            if not monomials.any_divides(kept, cofactor):
                 kept.append(cofactor)
-                if (partner := partner_of[cofactor]) is not None:
-                    heappush(self.pairs, _Pair(-(cofactor + element.leader), partner, new))
+                heappush(self.pairs, _Pair(-(cofactor + element.leader), partner_of[cofactor], new))
 
-        self.minimal = [i for i in self.minimal if not monomials.divides(element.leader, self.elements[i].leader)]
-        self.minimal.append(new)
+        self.minimal |= 1 << new
         self.elements.append(element)
-        for exceeding, exponent in zip(self._exceeding, monomials.exponents(element.leader), strict=True):
+        for exceeding, exponent in zip(self._exceeding, exponents, strict=True):
             for lower in range(exponent):
                 exceeding[lower] |= 1 << new
         self._terms += len(element.monomials)
@@ -137,14 +149,9 @@ class _Basis:
         """The chain criterion: a later element has smaller pairs with both."""
         multiple, cofactor = -pair.order, self.monomials.cofactor
         one, other = self.elements[pair.older].leader, self.elements[pair.newer].leader
-        later = self._divisors(multiple) >> (pair.newer + 1)
-        while later:
-            offset = later.bit_length()
-            third = self.elements[pair.newer + offset].leader
-            if multiple - third not in (cofactor(one, third), cofactor(other, third)):
-                return True
-            later ^= 1 << (offset - 1)
-        return False
+        later = self._divisors(multiple) >> (pair.newer + 1) << (pair.newer + 1)
+        thirds = (self.elements[i].leader for i in _members(later))
+        return any(multiple - third not in (cofactor(one, third), cofactor(other, third)) for third in thirds)
 
     def next_batch(self) -> list[_Pair]:
         degree = self.monomials.degree(-self.pairs[0].order)
@@ -215,8 +222,9 @@ class _Basis:
         for place in range(rank):
             self._deadline.enforce()
             row = (-self._unit(place, matrix.nrows()) * matrix).entries()
-            leader, *monomials = compress(columns, row)
-            elements.append(_Element(leader, monomials, list(filter(None, row))[1:]))
+            is_used = list(map(bool, row))
+            leader, *monomials = compress(columns, is_used)
+            elements.append(_Element(leader, monomials, list(compress(row, is_used))[1:]))
         return elements
 
     def columns_of(self, polynomials: Sequence[Iterable[tuple[int, Any]]]) -> dict[int, Any]:
@@ -227,14 +235,26 @@ class _Basis:
         return dict(columns)
 
 
-def groebner_basis(polynomials: Sequence[Dense], size: int, prime: int, deadline: Deadline) -> list[Dense]:
-    """The reduced basis. Raises OutOfTimeError at the deadline, and TooLargeError at a cap on memory or degree."""
+def groebner_basis(
+    polynomials: Sequence[Dense], size: int, prime: int, deadline: Deadline, *, nonzero: bool = False
+) -> list[Dense]:
+    """The reduced basis. Raises OutOfTimeError at the deadline, and TooLargeError at a cap on memory or degree.
+
+    With `nonzero`, monomial factors are divided out as they turn up. That keeps every solution without a zero in it,
+    and removes whole families of the others early.
+    """
     monomials = _Monomials(size, max(sum(powers) for polynomial in polynomials for powers in polynomial))
     basis = _Basis(monomials, size, prime, deadline)
 
     def absorb(columns: dict[int, Any]) -> None:
-        for element in basis.row_reduce(basis.normal_forms(columns)):
-            basis.add(element)
+        while found := basis.row_reduce(basis.normal_forms(columns)):
+            quotients = []
+            for element in found:
+                basis.add(element)
+                if nonzero and (factor := monomials.common_factor(reversed(element.monomials), element.leader)):
+                    terms = [(element.leader, -1), *zip(element.monomials, element.coefficients, strict=True)]
+                    quotients.append([(monomial - factor, value) for monomial, value in terms])
+            columns = basis.columns_of(quotients)
 
     packed = [[(monomials.pack(powers), value) for powers, value in one.items()] for one in polynomials]
     for first in range(0, len(packed), 8 * _PAIRS_AT_ONCE):
@@ -243,7 +263,7 @@ def groebner_basis(polynomials: Sequence[Dense], size: int, prime: int, deadline
         absorb(basis.s_polynomials(basis.next_batch()))
 
     reduced = []
-    for element in (basis.elements[i] for i in basis.minimal):
+    for element in (basis.elements[i] for i in _members(basis.minimal)):
         tail = basis.normal_forms(basis.columns_of([zip(element.monomials, element.coefficients, strict=True)]))
         terms = {monomials.exponents(monomial): int(-vector[0, 0]) for monomial, vector in tail.items()}
         reduced.append({monomials.exponents(element.leader): 1} | terms)

@@ -16,6 +16,8 @@ Monomial: TypeAlias = tuple[int, ...]  # sorted, with an unknown repeated for ea
 Polynomial: TypeAlias = dict[Monomial, Element]
 Term: TypeAlias = tuple[Monomial, Element]
 
+_LARGEST_DETERMINANT = 2000
+
 
 def collect(terms: Iterable[Term]) -> Polynomial:
     polynomial: Polynomial = {}
@@ -35,6 +37,22 @@ def scaled(term: Term, factor: Element) -> Term:
 
 def product(one: Polynomial, other: Polynomial) -> Polynomial:
     return collect(times(left, right) for left in one.items() for right in other.items())
+
+
+def determinant(rows: Sequence[Mapping[int, Polynomial]], one: Element) -> Polynomial | None:
+    """Of a sparse square matrix, by Laplace's expansion along the rows. None if it grows too large."""
+    minors: dict[int, Polynomial] = {0: {(): one}}  # by the set of columns used, as bits
+    for entries in rows:
+        terms: dict[int, list[Term]] = {}
+        for used, minor in minors.items():
+            for j, entry in entries.items():
+                if not used >> j & 1:
+                    sign = (-1) ** (used >> j).bit_count()
+                    terms.setdefault(used | 1 << j, []).extend(scaled(t, sign) for t in product(minor, entry).items())
+        minors = {used: collect(parts) for used, parts in terms.items()}
+        if sum(map(len, minors.values())) > _LARGEST_DETERMINANT:
+            return None
+    return minors.popitem()[1] if minors else {}
 
 
 def unknowns_in(polynomial: Polynomial) -> set[int]:

@@ -48,10 +48,11 @@ def values_of_one_unknown(equations: Sequence[Polynomial], point: Point) -> list
 
 
 def simple_roots(equations: Sequence[Polynomial], point: Point, deadline: Deadline) -> list[Roots] | None:
-    """None if there are infinitely many. Multiple ones are left out: the true point and its twins are simple."""
+    """None if there are infinitely many. Those that are multiple or have a zero may be left out: no twin does."""
     unknowns = sorted(set().union(*map(unknowns_in, equations)), reverse=True)
     dense = _dense(equations, unknowns)
-    matrices = _multiplication_matrices(groebner_basis(dense, len(unknowns), point.prime, deadline), point, deadline)
+    basis = groebner_basis(dense, len(unknowns), point.prime, deadline, nonzero=True)
+    matrices = _multiplication_matrices(basis, point, deadline)
     if matrices is None:
         return None
     # A random linear form t tells the solutions apart. `start` vanishes at the multiple ones.

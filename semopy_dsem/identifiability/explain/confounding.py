@@ -42,7 +42,8 @@ class Group:
                 ties[row.label] += [side for side in (row.left, row.right) if side in inside]
         candidates = dict.fromkeys(map(tuple, [*connect(latent, bonds), *connect(latent, [*bonds, *ties.values()])]))
         found: list[list[str]] = []
-        for scaled in map(set, candidates):
+        touched = {side for row in self.rows for side in (row.left, row.right)}
+        for scaled in (set(names) for names in candidates if not touched.isdisjoint(names)):
             if all(scaled.isdisjoint(other) for other in found) and self._can_rescale(scaled):
                 found.append([name for name in latent if name in scaled])
         return found
@@ -99,13 +100,22 @@ class Group:
             yield f"{row.left} and {row.right} share both a path and a covariance, with no instrument to part them"
         if thin := self.thinly_measured:
             yield f"too few indicators for {listed(thin)}"
-        terms = {
-            term.name for term in self._analysis.specification.terms if term.function in ("diff", "trend", "season")
-        }
-        if related := [row.right for row in self.rows if row.kind == "path" and row.right in terms]:
+        if related := self._related_terms():
             yield self._term_cause(related)
         elif any(district.is_singular for district in self._districts) and not (loop or thin):
             yield "an identity makes causes collinear"
+
+    def _related_terms(self) -> list[str]:
+        """The terms among the group's causes that are tied to another cause, or can be mistaken for a latent one."""
+        functions = {term.name: term.function for term in self._analysis.specification.terms}
+        has_identity = any(district.is_singular for district in self._districts)
+        causes = [row for row in self.rows if row.kind == "path"]
+        is_tied = {
+            "diff": has_identity and not self.loop_paths,
+            "trend": has_identity,
+            "season": not self.loop_paths and not self.bows,
+        }
+        return [row.right for row in causes if is_tied.get(functions.get(row.right, ""))]
 
     def _term_cause(self, names: Sequence[str]) -> str:
         function = next(term.function for term in self._analysis.specification.terms if term.name == names[0])

@@ -133,8 +133,9 @@ class Proposals:
         return dict.fromkeys(row.right for row in paths if row.right not in self._specification.sources)
 
     def _add_instrument(self) -> Iterator[Edit]:
+        terms = {term.name for term in self._specification.terms}
         for name in self._endogenous_causes():
-            new = self._unused(f"{name}_instrument")
+            new = self._unused(f"{self._specification.columns_of(name)[0] if name in terms else name}_instrument")
             line = f"{quote(name)} ~ {quote(new)}"
             assumption = f"you can measure {new}, which affects {name} alone and is unrelated to every disturbance"
             yield Edit("add instrument", f"add an instrument: `{line}`", assumption, lines=(line,))

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -11,9 +13,12 @@ from ... import limits
 from ...errors import LimitError, ModelError
 from ...phrases import listed
 from ...syntax import Row, Specification, irrational_parts, names_in
-from ..algebra.echelon import Echelon, connect
+from ..algebra.deadline import Deadline, TooLargeError
+from ..algebra.echelon import Echelon, Vector, connect
 from ..algebra.finite_field import Element, Point
 from ..algebra.polynomials import Unknowns, gradient_at
+from ..uniqueness.autocovariances import Process
+from ..uniqueness.varma_form import prefers_varma_form, varma_equations
 from .districts import District, merge_singular, split
 from .instruments import InstrumentSearch, search_instruments
 from .means import absorbed_intercepts, mean_equations
@@ -161,7 +166,7 @@ def _null_space(
     for district in districts:
         if district.latent:
             means = (gradient_at(equation, unknowns.truth) for equation in mean_equations(district, unknowns))
-            spectral = [] if district in measured else tangent_conditions(district, unknowns)
+            spectral = [] if district in measured else _second_moment_conditions(district, unknowns)
             for condition in (*spectral, *means):
                 conditions.add(condition)
     for thorough in (False, True):
@@ -177,6 +182,14 @@ def _null_space(
         parameters[free]: {parameters[key]: slope for key, slope in direction.items() if key < len(parameters)}
         for free, direction in null_space.items()
     }
+
+
+def _second_moment_conditions(district: District, unknowns: Unknowns) -> list[Vector]:
+    if prefers_varma_form(district):
+        with suppress(TooLargeError):
+            equations = varma_equations(Process.of(district, unknowns), unknowns, Deadline(math.inf))
+            return sorted((gradient_at(equation, unknowns.truth) for equation in equations), key=len)
+    return tangent_conditions(district, unknowns)
 
 
 def _require_independent_functions(specification: Specification, seed: str) -> None:

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 from flint import nmod_mat, nmod_poly
 
+from ...syntax import Row
 from ..algebra.deadline import Deadline
 from ..algebra.finite_field import Element, Point
-from ..algebra.polynomials import Term
+from ..algebra.polynomials import Term, Unknowns
+from ..local.districts import District
 
 
 class Entry(NamedTuple):
@@ -27,6 +29,24 @@ class Process(NamedTuple):
     observed: Sequence[int]
     paths: Sequence[Entry]
     covariances: Sequence[Entry]
+
+    @classmethod
+    def of(cls, district: District, unknowns: Unknowns) -> Process:
+        """A district, with its outside causes as white noise."""
+        point, position = unknowns.point, district.position
+
+        def entry(row: Row) -> Entry:
+            return Entry(
+                position[row.left], position[row.right], row.lag, point.of(row.value), unknowns.cell(row.value)
+            )
+
+        outside = range(len(district.variables), len(position))
+        return cls(
+            len(position),
+            [*district.observed, *outside],
+            list(map(entry, district.paths)),
+            [*map(entry, district.covariances), *(Entry(i, i, 0, point.one, ((), point.one)) for i in outside)],
+        )
 
     @property
     def state(self) -> list[tuple[int, int]]:
@@ -60,6 +80,7 @@ class Autocovariances:
 
     def __init__(self, process: Process, point: Point, deadline: Deadline) -> None:
         self._size, self._prime, self._deadline = process.size, point.prime, deadline
+        self._point = point
         matrices = {lag: self._zeros() for lag in {0, *(path.lag for path in process.paths)}}
         for path in process.paths:
             matrices[path.lag][path.left, path.right] = path.value
@@ -91,6 +112,29 @@ class Autocovariances:
         minimal = transition.minpoly() if state else nmod_poly([1], self._prime)
         return minimal.reverse(), minimal.degree()
 
+    @property
+    def delay(self) -> int:
+        """The steps after which the response to a disturbance is made of the roots alone."""
+        return int(self._order - self._poles.degree())
+
+    def _moving_average(self, first: Any, count: int) -> list[Any]:
+        """What follows from this impulse at each of `count` steps."""
+        found = [self._impact * first]
+        for step in range(1, count):
+            self._deadline.enforce()
+            found.append(sum((phi * found[step - k] for k, phi in self._reduced.items() if k <= step), first * 0))
+        return found
+
+    def responses(self, count: int) -> list[list[Any]]:
+        """By step and variable, the row of its responses to the disturbances."""
+        matrices = self._moving_average(self._zeros() ** 0, count)
+        return [[nmod_mat([row], self._prime) for row in matrix.tolist()] for matrix in matrices]
+
+    def free_motion(self, count: int) -> list[list[Element]]:
+        """The values of all variables in `count` steps, once the delay after a generic impulse has passed."""
+        impulse = nmod_mat(self._size, 1, [self._point.random() for _ in range(self._size)], self._prime)
+        return [column.entries() for column in self._moving_average(impulse, self.delay + 1 + count)[-count:]]
+
     def disturbance_table(self) -> list[list[Element]]:
         """The covariance of each disturbance with each variable at the same time."""
         table: list[list[Element]] = (self._omega * self._impact.transpose()).tolist()
@@ -109,9 +153,7 @@ class Autocovariances:
         """The process is `N(L) x` for copies x of one scalar autoregression, which spares a Lyapunov solve."""
         poles = (self._poles // self.unit_roots).coeffs()
         lags = max(self._reduced, default=1)
-        responses = [self._impact]
-        for m in range(1, self._order + 1):
-            responses.append(sum((phi * responses[m - k] for k, phi in self._reduced.items() if k <= m), self._zeros()))
+        responses = self._moving_average(self._zeros() ** 0, self._order + 1)
         numerator = [
             self._combine((responses[m - k], weight) for k, weight in enumerate(poles[: m + 1]))
             for m in range(len(responses))

@@ -9,8 +9,10 @@ Reference: Garcia-Puente, Spielvogel and Sullivant (2010), Identifying causal ef
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from itertools import cycle
 from typing import Any
 
 from ..algebra.back_substitution import Candidate, embed, extend, integers, small_subsystem
@@ -18,7 +20,7 @@ from ..algebra.deadline import Deadline, OutOfTimeError, UndecidedError
 from ..algebra.echelon import Echelon
 from ..algebra.elimination import Reduction
 from ..algebra.finite_field import Element
-from ..algebra.polynomials import Polynomial, Unknowns, collect, degree, product, scaled, unknowns_in
+from ..algebra.polynomials import Polynomial, Unknowns, collect, degree, determinant, product, scaled, unknowns_in
 from ..algebra.roots import Roots, simple_roots, values_of_one_unknown
 from ..local.districts import District
 from ..local.instruments import InstrumentSearch, search_instruments
@@ -26,12 +28,15 @@ from ..local.jacobian_rank import Block, RankAnalysis
 from ..local.means import mean_equations
 from ..local.spectral_density import spectral_probe
 from ..verdicts import SignFlip, Twin
+from .autocovariances import Process
 from .sign_flips import Gauge
+from .varma_form import has_varma_form, prefers_varma_form, varma_equations
 from .yule_walker import yule_walker_equations
 
 _TINY_CORE, _LARGE_CORE = 5, 24
 _SHORT_LOOP = 6
-_LARGEST_DETERMINANT = 2000
+# Seconds for each form of the equations in turn. Which is easier cannot be told in advance, and often one is by far.
+_TURNS = (0.15, 0.5, 8, 8, 200, 200, math.inf, math.inf)
 
 
 class Fibre:
@@ -50,6 +55,11 @@ class Fibre:
         held = Echelon({key[name]: slope for name, slope in direction.items()} for direction in directions).solved
         self._open = [name for name in self._gauge.parameters if key[name] not in held and not block.is_solved]
         self.twins: list[list[Twin]] = []
+        latent = [d for d in self._gauge.districts if d.latent and d not in analysis.measured]
+        self._is_large = any(map(prefers_varma_form, latent))
+        self._forms = ["yule-walker", "varma"] if any(map(has_varma_form, latent)) else ["yule-walker"]
+        if self._is_large:
+            self._forms.reverse()
         self.is_reduced = False
         self.is_out_of_time = bool(self._open)
 
@@ -65,13 +75,16 @@ class Fibre:
         except OutOfTimeError:
             pass
         except UndecidedError:
-            self.is_out_of_time = False
+            del self._forms[0]
+            self.is_out_of_time = bool(self._forms)
+            if self._forms:
+                self.reduce(deadline)
 
     def _reduce(self, deadline: Deadline) -> None:
         if not self._open:
             return
         searches = self._analysis.searches
-        unknowns, reduction = self._system(searches, deadline)
+        unknowns, reduction = self._system(searches, deadline, self._forms[0])
         settled: Iterable[int] = ()
         try:
             reduction.run(deadline)
@@ -108,13 +121,22 @@ class Fibre:
 
     def solve(self, deadline: Deadline) -> None:
         """Groebner bases for the rest."""
+        for seconds, form in zip(_TURNS, cycle(self._forms[:])):
+            if form in self._forms and self._open and deadline.remaining > 0:
+                has_all_time = self._is_large or len(self._forms) == 1
+                self._solve_form(form, deadline if has_all_time else Deadline(min(seconds, deadline.remaining)))
+                if not self.is_out_of_time:
+                    self._forms.remove(form)
+        self.is_out_of_time = bool(self._forms)
+
+    def _solve_form(self, form: str, deadline: Deadline) -> None:
         self.is_out_of_time = False
         still_open = set(self._open)
         known = {n: "" for district in self._gauge.districts for n in district.parameters if n not in still_open}
         searches = search_instruments(self._gauge.districts, self._point, known)
         try:
             for effort in (1, 2):
-                reduction = self._system(searches, deadline, effort)[1]
+                reduction = self._system(searches, deadline, form, effort)[1]
                 reduction.run(deadline)
                 if self._is_separable(reduction, searches, effort) and self._solve_cores(reduction, deadline):
                     break
@@ -143,7 +165,7 @@ class Fibre:
         return not has_family
 
     def _system(
-        self, searches: Mapping[District, InstrumentSearch], deadline: Deadline, effort: int = 0
+        self, searches: Mapping[District, InstrumentSearch], deadline: Deadline, form: str, effort: int = 0
     ) -> tuple[Unknowns, Reduction]:
         """Effort 1 excludes a singular I - C on short loops; effort 2 on all, and omits no equation."""
         unknowns = Unknowns(self._point, self._open)
@@ -152,7 +174,11 @@ class Fibre:
             deadline.enforce()
             if district.latent:
                 if district not in self._analysis.measured:
-                    equations += yule_walker_equations(district, unknowns, deadline)
+                    process = Process.of(district, unknowns)
+                    if form == "varma" and has_varma_form(district):
+                        equations += varma_equations(process, unknowns, deadline)
+                    else:
+                        equations += yule_walker_equations(process, unknowns, deadline)
                 equations += mean_equations(district, unknowns)
             elif district in searches:
                 equations += searches[district].remaining_equations(unknowns, thorough=effort == 2)
@@ -206,22 +232,11 @@ class Fibre:
 
 
 def _determinant(district: District, loop: Sequence[str], unknowns: Unknowns) -> Polynomial:
-    """Of I - C on a loop, by expansion along the rows. It is 1, which excludes nothing, if that grows too large."""
+    """Of I - C on a loop. It is 1, which excludes nothing, if that grows too large."""
     one = unknowns.point.one
     place = {name: i for i, name in enumerate(loop)}
     rows: list[dict[int, Polynomial]] = [{i: {(): one}} for i in range(len(loop))]
     for row in district.paths:
         if not row.lag and row.left in place and row.right in place:
             rows[place[row.left]][place[row.right]] = collect([scaled(unknowns.cell(row.value), -1)])
-    minors: dict[int, Polynomial] = {0: {(): one}}  # by the set of columns used, as bits
-    for entries in rows:
-        terms: dict[int, list[Any]] = {}
-        for used, minor in minors.items():
-            for j, entry in entries.items():
-                if not used >> j & 1:
-                    sign = (-1) ** (used >> j).bit_count()
-                    terms.setdefault(used | 1 << j, []).extend(scaled(t, sign) for t in product(minor, entry).items())
-        minors = {used: collect(parts) for used, parts in terms.items()}
-        if sum(map(len, minors.values())) > _LARGEST_DETERMINANT:
-            return {(): one}
-    return minors.popitem()[1]
+    return determinant(rows, one) or {(): one}

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from ...syntax import Row
 from ..algebra.deadline import Deadline, TooLargeError
 from ..algebra.echelon import Echelon
 from ..algebra.finite_field import Element
 from ..algebra.polynomials import Polynomial, Term, Unknowns, collect, scaled, times
-from ..local.districts import District
 from .autocovariances import Autocovariances, Entry, Process
 
 _LARGEST_STATE = 800  # beyond it, single calls into FLINT would outlast the deadline
@@ -18,9 +16,8 @@ _LARGEST_STATE = 800  # beyond it, single calls into FLINT would outlast the dea
 _Past = tuple[int, int]
 
 
-def yule_walker_equations(district: District, unknowns: Unknowns, deadline: Deadline) -> list[Polynomial]:
+def yule_walker_equations(process: Process, unknowns: Unknowns, deadline: Deadline) -> list[Polynomial]:
     """Beside the parameters, every autocovariance that involves a latent variable is an unknown."""
-    process = _process(district, unknowns)
     if len(process.state) > _LARGEST_STATE:
         raise TooLargeError
     moments = Autocovariances(process, unknowns.point, deadline)
@@ -29,21 +26,6 @@ def yule_walker_equations(district: District, unknowns: Unknowns, deadline: Dead
         process = process.filtered(moments.unit_roots.coeffs())
         moments = Autocovariances(process, unknowns.point, deadline)
     return list(_YuleWalker(process, moments, unknowns, deadline).equations())
-
-
-def _process(district: District, unknowns: Unknowns) -> Process:
-    point, position = unknowns.point, district.position
-
-    def entry(row: Row) -> Entry:
-        return Entry(position[row.left], position[row.right], row.lag, point.of(row.value), unknowns.cell(row.value))
-
-    outside = range(len(district.variables), len(position))
-    return Process(
-        len(position),
-        [*district.observed, *outside],
-        list(map(entry, district.paths)),
-        [*map(entry, district.covariances), *(Entry(i, i, 0, point.one, ((), point.one)) for i in outside)],
-    )
 
 
 class _YuleWalker:
