@@ -16,11 +16,15 @@ from .summary import estimate_tables, fact_table, remarks
 from .verdicts import headline
 
 _ROOTS = 12
+_STEPS = 10
 _DENSE = 30  # arrows, past which networks are easier to read than the path diagram
 
 
-def fit_page(result: Any, fit: Fit) -> str:
-    """`result` is the Result of this fit, whose public methods give the tests and plots."""
+def fit_page(result: Any, fit: Fit, steps: int | None = None, future: object = None) -> str:
+    """`result` is the Result of this fit, whose public methods give the tests and plots.
+
+    The page has a forecast if `steps` or `future` asks for one, or if a single series needs no future values.
+    """
     written = fit.written
     sections: dict[str, Callable[[], str]] = {
         "Verdict": lambda: as_html([Paragraph("", headline(fit.verdicts)), *remarks(fit)]),
@@ -39,6 +43,10 @@ def fit_page(result: Any, fit: Fit) -> str:
     if written.max_lag:
         sections["Roots"] = lambda: frame_table(result.roots().head(_ROOTS).replace(math.inf, math.nan))
         sections |= _pictures(_courses(result, fit))
+    needs_future = any(written.columns_of(name) for name in written.sources)  # trends and seasons continue unasked
+    if steps is not None or future is not None or (written.max_lag and not needs_future and fit.series.units is None):
+        forecast = partial(result.plot_forecast, _STEPS if steps is None else steps, future)
+        sections["Forecast"] = partial(_plotted, forecast, "Forecast")
     sections["Identifiability"] = result.report._repr_html_
     return page("Fitted model", sections)
 
@@ -66,9 +74,6 @@ def _courses(result: Any, fit: Fit) -> Iterator[tuple[str, Callable[[], Any]]]:
     yield "Impulse responses", result.plot_responses
     if written.latent:
         yield "Latent trajectories", result.plot_latent
-    needs_future = any(written.columns_of(name) for name in written.sources)  # trends and seasons continue unasked
-    if not needs_future and fit.series.units is None:
-        yield "Forecast", result.plot_forecast
 
 
 def _pictures(plots: Iterator[tuple[str, Callable[[], Any]]]) -> dict[str, Callable[[], str]]:
