@@ -131,11 +131,12 @@ def _read_data(specification: Specification, options: Namespace) -> pd.DataFrame
         raise OptionError("--consecutive takes the order of the rows as their time. Leave it out, or leave out --time.")
     numeric, categorical = raw_columns(specification.all_observed, specification.terms)
     keys = [name for names in _given(options, ("time", "unit", "day", "group")).values() for name in names]
+    is_ordered = needs_times(specification, FitOptions(**_given(options, _FIT)))
     frame = read_table(
         options.data,
         numeric,
         keys=[*keys, *categorical],
-        row_order_is_time=not options.time and needs_times(specification, FitOptions(**_given(options, _FIT))),
+        row_order_is_time=is_ordered and not options.time and not options.consecutive,
         **_given(options, (*_DIALECT, *_LAYOUT)),
     )
     if options.consecutive:

@@ -48,7 +48,7 @@ def _words(name: object) -> list[str]:
 
 def names_a_time(name: object) -> bool:
     words = _words(name)
-    return bool(words) and all(word in _TIME_WORDS or named_part(word) for word in words)
+    return bool(words) and all(word in _TIME_WORDS or (len(word) > 1 and named_part(word)) for word in words)
 
 
 def names_a_unit(name: object) -> bool:

@@ -84,41 +84,33 @@ class RowOrder:
     def check(self, columns: list[pd.Index]) -> tuple[str, ...]:
         """Raises DataError, or returns what the user should know."""
         columns = [column for column in columns if _is_hashable(column)]
-        objections, doubts = [], []
-        for time, argument, doubt in self._possible_times(columns):
-            objection, is_confirmed = self._compare(time, argument)
-            if is_confirmed and (looks_dated(time) or argument.startswith("[")):
-                if not doubt:
-                    return ()
-                doubts.append(doubt)
-            objections.append((objection, is_confirmed))
-        if doubts:
-            return doubts[0]
+        objections, is_confirmed = [], False
+        for column in columns:
+            objection, agrees = self._compare(column, repr(column.name))
+            if agrees and looks_dated(column.dropna()):
+                return ()
+            objections.append(objection)
+            is_confirmed = is_confirmed or (agrees and (names_a_time(column.name) or are_years(column)))
+        for years, part, times in _years_and_parts(columns):
+            argument = repr([years.name, part.name])
+            objection, agrees = self._compare(times, argument)
+            is_named = named_part(part.name) or (names_a_time(years.name) and names_a_time(part.name))
+            if agrees and (is_named or part.dtype.kind not in "iuf"):
+                return ()
+            if agrees and self._runs_on(years, part):
+                return (
+                    f"The rows are taken as one series, in which {shown(years.name)} is the year and "
+                    f"{shown(part.name)} a part of it. To confirm this, pass time={argument}. If they are a panel, "
+                    "pass unit= and time=.",
+                )
+            objections.insert(0, objection)
         if self._is_one_series:
             self._refuse_panel([column[self._order] for column in columns])
-        for objection, _ in objections:
-            if objection:
-                raise DataError(f"Without time=, rows are taken in the order of the index, but {objection} {_INSIST}")
-        if not any(is_confirmed for _, is_confirmed in objections):
+        if objection := next(filter(None, objections), None):
+            raise DataError(f"Without time=, rows are taken in the order of the index, but {objection} {_INSIST}")
+        if not is_confirmed:
             self._refuse_stale_index()
         return ()
-
-    def _possible_times(self, columns: list[pd.Index]) -> Iterator[tuple[pd.Index, str, tuple[str, ...]]]:
-        """Each with the value of `time=` that would choose it, and any doubt that it is one."""
-        complete = [column for column in columns if not column.hasnans and not names_a_unit(column.name)]
-        complete.sort(key=lambda column: not names_a_time(column.name))
-        for years in filter(are_years, complete):
-            for part in complete:
-                if part is not years and (labels := calendar_labels([years, part])) is not None:
-                    doubt = (
-                        f"The rows are taken as one series, in which {shown(years.name)} is the year and "
-                        f"{shown(part.name)} a part of it. To confirm this, pass time={[years.name, part.name]!r}. "
-                        "If they are a panel, pass unit= and time=."
-                    )
-                    is_plain = names_a_time(part.name) or part.dtype.kind not in "iuf"
-                    yield labels, repr([years.name, part.name]), () if is_plain else (doubt,)
-        for column in columns:
-            yield column, repr(column.name), ()
 
     def _compare(self, column: pd.Index, argument: str) -> tuple[str | None, bool]:
         """What this column has against the order, and whether it confirms it."""
@@ -160,7 +152,7 @@ class RowOrder:
         except DsemError:
             return None, False
         differs = np.diff(places)[inside] != np.diff(self._places[rows])[inside]
-        is_counter = is_calendar or is_named or len(places) > _MOSTLY * (places.max() + 1)
+        is_counter = is_calendar or (is_named and (steps > 0).all()) or len(places) > _MOSTLY * (places.max() + 1)
         if differs.any() and is_counter:
             return (
                 f"column {shown(column.name)} gives another order or other gaps ({cell(int(differs.argmax()))}). "
@@ -176,6 +168,7 @@ class RowOrder:
 
     def _refuse_panel(self, columns: list[pd.Index]) -> None:
         """The columns are in the order of the index."""
+        cells = self._cells[self._order]
         labels = [_Labels(column) for column in columns]
         labels = [column for column in labels if 1 < len(column.counts) <= len(self._cells) / 1.5]
         for pair in combinations(labels, 2):
@@ -195,26 +188,30 @@ class RowOrder:
                     f"time={[slow.name, fast.name]!r}. {_INSIST}"
                 )
         for column in labels:
-            if not column.is_in_blocks and (ends := column.cycle_ends()) is not None and self._jumps(ends):
+            if not column.is_in_blocks and (ends := column.cycle_ends()) is not None and _jumps(cells, ends):
                 raise DataError(
                     f"The rows look like a panel: column {shown(column.name)} starts again {len(ends):,} times, and "
                     "the values jump there. Add a column of units, and pass it as unit=, with "
                     f"time={column.name!r}. {_INSIST}"
                 )
             is_block = column.is_in_blocks and not column.is_time
-            if names_a_unit(column.name) or (is_block and column.holds_labels and self._jumps(column.changes)):
+            if names_a_unit(column.name) or (is_block and column.holds_labels and _jumps(cells, column.changes)):
                 raise DataError(
                     f"The rows look like a panel of {len(column.counts):,} units, named in column "
                     f"{shown(column.name)}. As one series, lags would run from one unit into another. Pass "
                     f"unit={column.name!r}, and time= if a column has the times. {_INSIST}"
                 )
 
-    def _jumps(self, changes: Integers) -> bool:
-        """Whether some variable changes far more between blocks than within them."""
-        squares = pd.DataFrame(np.diff(self._cells[self._order], axis=0) ** 2)
-        between, within = squares.iloc[changes].median(), squares.drop(index=pd.Index(changes)).median()
-        least_ratio = np.exp(8 / np.sqrt(len(changes)))  # about 3.5 standard errors of the log of a median square
-        return len(changes) > 2 and bool(((between > least_ratio * within) & (within > 0)).any())
+    def _runs_on(self, years: pd.Index, part: pd.Index) -> bool:
+        """Whether the values, less their seasonal means, carry on from row to row and from year to year.
+
+        They would not if the parts were units, or the years were ids.
+        """
+        table = pd.DataFrame(self._cells[self._order])
+        table -= table.groupby(np.asarray(part[self._order])).transform("mean")
+        correlations = (table * table.shift()).mean() / table.var()
+        new_years = np.flatnonzero(np.diff(years[self._order]))
+        return bool((correlations.abs() * len(table) ** 0.5 > 2.5).any()) and not _jumps(table.to_numpy(), new_years)
 
     def _refuse_stale_index(self) -> None:
         """Sorting and shuffling both leave the index out of order. It stands if only its order shows any dynamics."""
@@ -278,6 +275,27 @@ class _Labels:
         steps = np.diff(self.codes)
         is_count = ((steps == 1) | (self.codes[1:] == 0)).all() and len(self.counts) not in _CALENDAR_CYCLES
         return np.flatnonzero(steps < 0) if is_count and not named_part(self.name) else None
+
+
+def _years_and_parts(columns: list[pd.Index]) -> Iterator[tuple[pd.Index, pd.Index, pd.Index]]:
+    """Each pair of columns that could be a year and a part of it, with the times that they would give."""
+    complete = [column for column in columns if not column.hasnans and not names_a_unit(column.name)]
+    complete.sort(key=lambda column: not names_a_time(column.name))
+    for years in filter(are_years, complete):
+        for part in complete:
+            if part is not years and (times := calendar_labels([years, part])) is not None:
+                yield years, part, times
+
+
+def _jumps(cells: Floats, changes: Integers) -> bool:
+    """Whether some variable changes far more after these rows than after the others."""
+    if len(changes) < 3:
+        return False
+    with np.errstate(over="ignore"):
+        squares = pd.DataFrame(np.diff(cells, axis=0) ** 2)
+    between, within = squares.iloc[changes].median(), squares.drop(index=pd.Index(changes)).median()
+    least_ratio = np.exp(8 / np.sqrt(len(changes)))  # about 3.5 standard errors of the log of a median square
+    return bool(((between > least_ratio * within) & (within > 0)).any())
 
 
 def _has_usual_step(steps: Integers) -> bool:

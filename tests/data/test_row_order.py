@@ -56,6 +56,8 @@ def test_a_panel_is_recognised_by_its_values(name, order):
         panel(range(50), range(20), spread=2).drop(columns="a"),
         panel(range(6), range(20)).drop(columns="b").rename(columns={"a": "SubjectID"}),
         panel(range(10), range(24)).assign(c=lambda frame: frame.b % 6, b=lambda frame: frame.b // 6),
+        panel(range(1, 13), range(1990, 2020), spread=1).sort_values(["b", "a"], ignore_index=True),
+        panel(range(2001, 2061), range(1, 5), spread=2).rename(columns={"b": "wave"}),
         panel(range(1, 5), range(1990, 2020)).sort_values(["b", "a"], ignore_index=True).rename(columns={"a": "firm"}),
     ],
 )
@@ -127,6 +129,12 @@ def test_sorting_leaves_a_stale_index_and_shuffling_does_not(keys):
         for columns in (["a", "b", "y"], ["a", "y"]):
             with pytest.raises(DataError, match="time="):
                 built(stale[columns], **keys)
+
+
+def test_a_column_of_row_numbers_does_not_vouch_for_a_stale_index():
+    frame = pd.DataFrame({"line": range(120), "y": series()[::-1]})[::-1]
+    with pytest.raises(DataError, match="reset_index"):
+        built(frame)
 
 
 def test_a_row_of_codes_among_dates():

@@ -145,8 +145,12 @@ def read_table(
     frame = _without_codes(_convert(found, decimal, codes), found.numeric, codes)
     frame = _with_dates(frame, found.numeric, date_format)
     numeric_columns(frame, Header(list(frame.columns)), found.numeric)  # names infinite cells by their lines
+    with_data = frame.dropna(subset=found.numeric, how="all")
+    for name in frame.columns.difference([*found.numeric, *keys]):
+        column = with_data[name].dropna()
+        refuse_stray_label(pd.Index(column), partial(row_name, column.index))
     is_wide = not set(found.numeric).issubset(request.columns)
-    return _in_row_order(frame, found, empty_rows) if row_order_is_time and not is_wide else frame
+    return _in_row_order(frame, found, empty_rows) if (row_order_is_time or empty_rows) and not is_wide else frame
 
 
 def _line_numbers(given: object) -> Collection[int]:
@@ -279,10 +283,7 @@ def _with_dates(frame: pd.DataFrame, numeric: list[str], date_format: str | None
 
 
 def _in_row_order(frame: pd.DataFrame, found: Sheet, empty_rows: str | None) -> pd.DataFrame:
-    empty, with_data = found.empty_rows, frame.dropna(subset=found.numeric, how="all")
-    for name in frame.columns.difference(found.numeric):
-        column = with_data[name].dropna()
-        refuse_stray_label(pd.Index(column), partial(row_name, column.index))
+    empty = found.empty_rows
     if len(empty) and empty_rows is None:
         raise DataError(
             f"There are empty rows between the data ({frame.index.name} {listed(empty)}), and "
