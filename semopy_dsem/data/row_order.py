@@ -173,12 +173,7 @@ class RowOrder:
         labels = [column for column in labels if 1 < len(column.counts) <= len(self._cells) / 1.5]
         for pair in combinations(labels, 2):
             slow, fast = sorted(pair, key=lambda column: len(column.changes))
-            is_clock_time = slow.is_time and fast.is_time and slow.is_in_blocks
-            if (
-                not is_clock_time
-                and (slow.holds_labels or not fast.is_time)
-                and (slow.crosses(fast) or (not slow.is_time and slow.restarts(fast)))
-            ):
+            if _are_unit_and_wave(slow, fast):
                 is_swapped = names_a_unit(fast.name) or (slow.is_time and not names_a_unit(slow.name))
                 unit, time = (fast, slow) if is_swapped else (slow, fast)
                 raise DataError(
@@ -245,9 +240,8 @@ class _Labels:
         self.is_in_blocks = len(self.changes) == len(self.counts) - 1
         known = pd.Index(distinct).dropna()
         self.holds_labels = known.dtype.kind != "f" or bool((known.to_numpy(np.float64) % 1 == 0).all())
-        self.is_time = not names_a_unit(self.name) and (
-            names_a_time(self.name) or looks_dated(known) or are_years(known)
-        )
+        self.is_plainly_time = names_a_time(self.name) or looks_dated(known)
+        self.is_time = self.is_plainly_time or (are_years(known) and not names_a_unit(self.name))
 
     def crosses(self, other: _Labels) -> bool:
         """Whether each pair of labels occurs once at most, and many do, beyond what chance would bring."""
@@ -275,6 +269,13 @@ class _Labels:
         steps = np.diff(self.codes)
         is_count = ((steps == 1) | (self.codes[1:] == 0)).all() and len(self.counts) not in _CALENDAR_CYCLES
         return np.flatnonzero(steps < 0) if is_count and not named_part(self.name) else None
+
+
+def _are_unit_and_wave(slow: _Labels, fast: _Labels) -> bool:
+    """In either order. A day beside its hours, or a yearly figure beside its months, is one series."""
+    if fast.is_time and (not slow.holds_labels or (slow.is_in_blocks and slow.is_plainly_time)):
+        return False
+    return slow.crosses(fast) or (not slow.is_time and slow.restarts(fast))
 
 
 def _years_and_parts(columns: list[pd.Index]) -> Iterator[tuple[pd.Index, pd.Index, pd.Index]]:

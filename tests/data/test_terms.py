@@ -64,7 +64,7 @@ def test_terms_equal_columns_made_with_pandas(terms, columns, units, days):
     np.testing.assert_allclose(np.sort(ours.params), np.sort(theirs.params), atol=1e-5, equal_nan=False)
 
 
-@pytest.mark.parametrize("lag", [""])
+@pytest.mark.parametrize("lag", ["", "L1(x) + "])
 def test_trends_and_seasons_in_a_panel_with_absent_rows(lag):
     frame = study(20, 1).query("t < 9").sample(frac=0.9, random_state=0)
     ours, theirs = (
