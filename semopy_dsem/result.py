@@ -54,9 +54,11 @@ class Result:
     """
 
     _fit: Fit
+    _estimated: Fit  # the same, unless the estimates were applied to other data
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Fit, estimated: Fit | None = None) -> None:
         object.__setattr__(self, "_fit", fit)
+        object.__setattr__(self, "_estimated", estimated or fit)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A result cannot be changed, so '{name}' cannot be set.")
@@ -449,7 +451,8 @@ class Result:
         --------
         >>> result.impulse_responses(8, impulse="sd").estimate["x", "y"]
         """
-        where, method = Where(between, group, wave, unit), Intervals(intervals, level, draws, seed, n_jobs, progress)
+        where = Where(between, group, wave, unit)
+        method = Intervals(intervals, level, draws, seed, n_jobs, progress, self._estimated)
         asked = Impulses(cause, effect, impulse, order, cumulative)
         return dynamics.impulse_responses(self._fit, steps, asked, where, method)
 
@@ -492,7 +495,8 @@ class Result:
         OptionError, LimitError
             As in `impulse_responses`.
         """
-        where, method = Where(between, group, wave, unit), Intervals(intervals, level, draws, seed, n_jobs, progress)
+        where = Where(between, group, wave, unit)
+        method = Intervals(intervals, level, draws, seed, n_jobs, progress, self._estimated)
         return dynamics.effects_by_lag(self._fit, steps, cause, effect, cumulative, where, method)
 
     def long_run_effects(
@@ -533,7 +537,8 @@ class Result:
         OptionError, LimitError
             As in `impulse_responses`.
         """
-        where, method = Where(between, group, wave, unit), Intervals(intervals, level, draws, seed, n_jobs, progress)
+        where = Where(between, group, wave, unit)
+        method = Intervals(intervals, level, draws, seed, n_jobs, progress, self._estimated)
         return dynamics.long_run_effects(self._fit, cause, effect, where, method)
 
     def variance_decomposition(
@@ -574,7 +579,8 @@ class Result:
         OptionError, LimitError
             As in `impulse_responses`.
         """
-        where, method = Where(between, group, wave, unit), Intervals(intervals, level, draws, seed, n_jobs, progress)
+        where = Where(between, group, wave, unit)
+        method = Intervals(intervals, level, draws, seed, n_jobs, progress, self._estimated)
         return dynamics.variance_decomposition(self._fit, steps, effect, order, where, method)
 
     def reduced_form(
@@ -608,7 +614,8 @@ class Result:
         OptionError, LimitError
             As in `impulse_responses`.
         """
-        where, method = Where(between, group, wave, unit), Intervals(intervals, level, draws, seed, n_jobs, progress)
+        where = Where(between, group, wave, unit)
+        method = Intervals(intervals, level, draws, seed, n_jobs, progress, self._estimated)
         return dynamics.reduced_form(self._fit, where, method)
 
     def networks(
@@ -712,7 +719,7 @@ class Result:
         >>> model.fit(frame[:150]).apply(frame).residuals()[150:].std()
         """
         fit = self._fit
-        return Result(fit.apply(series_for(fit.written, frame, fit.options, like=fit.series)))
+        return Result(fit.apply(series_for(fit.written, frame, fit.options, like=fit.series)), self._estimated)
 
     def fitted_values(self, *, unit: Hashable = None) -> pd.DataFrame:
         """Each modelled column as predicted from the unit's earlier rows and this row's sources.
@@ -971,6 +978,8 @@ class Result:
         DataFrame
             Each addition with its score test, its expected value and the whole text of the larger model.
         """
+        if self._fit is not self._estimated:
+            raise OptionError("Modification indices need estimates from these data. Fit the model to them.")
         return diagnostics.modification_indices(self._fit, top, max_lag)
 
     # Pictures and pages
@@ -1059,7 +1068,8 @@ class Result:
         """
         from .display.charts import draw_responses
 
-        where, method = Where(between, group, wave, unit), Intervals(intervals, level, draws, seed, n_jobs, progress)
+        where = Where(between, group, wave, unit)
+        method = Intervals(intervals, level, draws, seed, n_jobs, progress, self._estimated)
         asked = Impulses(cause, effect, impulse, order, cumulative)
         return draw_responses(dynamics.responses_to_draw(self._fit, steps, asked, where, method))
 

@@ -46,12 +46,13 @@ class Intervals:
     seed: int | None = 0
     n_jobs: int | None = None
     progress: bool | None = None
+    estimated: Fit | None = field(default=None, compare=False)  # the fit to resample, if the data are now others
     _drawn: list[tuple[Floats, str]] = field(default_factory=list, compare=False)
 
     def bootstrap(self, fit: Fit) -> tuple[Floats, str]:
         """One set of draws serves every group and wave of a call."""
         if not self._drawn:
-            self._drawn.append(bootstrap(fit, self.draws, self.seed, self.n_jobs, self.progress))
+            self._drawn.append(bootstrap(self.estimated or fit, self.draws, self.seed, self.n_jobs, self.progress))
         return self._drawn[0]
 
     def __post_init__(self) -> None:

@@ -171,7 +171,7 @@ def test_an_empty_last_day_is_continued_from_the_stationary_law():
 def test_a_unit_too_short_to_start_from_is_named():
     frame = pd.concat([case("pooled")[1], pd.DataFrame({"id": [99], "t": [0], "a": [1.0]})], ignore_index=True)
     with pytest.warns(dsem.DsemWarning, match="unit 99"):
-        mean = fit("a ~ 0.5*L1(a) + 0.6*L2(a)", frame, **PANEL, intercepts="pooled").forecast(2).mean
+        mean = fit("a ~ L1:2(a)", frame, **PANEL).forecast(2).mean
     assert mean.isna().any(axis=1).tolist() == [False] * 60 + [True] * 2
 
 

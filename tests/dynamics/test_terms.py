@@ -92,6 +92,8 @@ def test_applied_estimates_predict_and_score_new_data():
         applied.loglik, -0.5 * (np.log(2 * np.pi * variance) + (later.unemp - expected) ** 2 / variance).sum()
     )
     assert applied.params.equals(result.params)
+    drawn = [one.effects(intervals="bootstrap", draws=20).upper for one in (applied, result)]
+    assert drawn[0].equals(drawn[1])
     assert applied.forecast(1, {"tbilrate": 1.0}).mean.index[0] == MACRO.index[-1] + 1
     with pytest.raises(dsem.DataError, match="tbilrate"):
         result.apply(MACRO[["unemp"]])

@@ -1,0 +1,32 @@
+"""The result is one class, whose every public call documents each of its parameters."""
+
+import inspect
+import pickle
+import re
+
+import pytest
+from dynamics_zoo import fitted
+
+import semopy_dsem as dsem
+
+CALLS = [member for name, member in vars(dsem.Result).items() if inspect.isfunction(member) and name[0] != "_"]
+
+
+@pytest.mark.parametrize("call", [*CALLS, dsem.compare, dsem.side_by_side, dsem.select_lags])
+def test_every_parameter_is_explicit_and_documented(call):
+    parameters, text = inspect.signature(call).parameters, inspect.getdoc(call)
+    assert all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values())
+    section = re.search(r"Parameters\n-+\n(.*?)\n\nReturns\n", text, re.DOTALL)
+    entries = re.findall(r"^\*?(\w[\w, ]*?)(?: :.*)?$", section[1] if section else "", re.MULTILINE)
+    assert {name for entry in entries for name in entry.split(", ")} == set(parameters) - {"self"}
+    assert "Returns\n" in text
+
+
+@pytest.mark.parametrize("kind", ["factor with gaps", "two levels"])
+def test_a_result_is_immutable_and_survives_pickling(kind):
+    result = fitted(kind)
+    copy = pickle.loads(pickle.dumps(result))
+    assert copy.inspect(std_est=True).equals(result.inspect(std_est=True))
+    assert copy.modification_indices(1).equals(result.modification_indices(1))
+    with pytest.raises(AttributeError, match="cannot be changed"):
+        copy.loglik = 0.0
