@@ -1220,20 +1220,24 @@ class Result:
         values, errors = dynamics.autocorrelation_tables(self._fit, lags, variables)
         return draw_autocorrelations(values, normal_multiple(level) * errors, level)
 
-    def to_html(self, path: str | PathLike[str] | None = None) -> str:
+    def to_html(
+        self, path: str | PathLike[str] | None = None, *, steps: int | None = None, future: object = None
+    ) -> str:
         """One self-contained page with the verdict, the estimates, tests and plots.
 
         Parameters
         ----------
         path : str or path, optional
             A file to write it to.
+        steps, future : optional
+            Of a forecast to show, as in `forecast`. By default a single series that needs no future values gets one.
 
         Returns
         -------
         str
             The page.
         """
-        html = fit_page(self, self._fit)
+        html = fit_page(self, self._fit, steps, future)
         if path is not None:
             write_atomically(path, html)
         return html

@@ -69,7 +69,7 @@ def population(
         table = _without_source_equations(explicit_model(specification, design), specification)
     covariance = _between_covariance(specification, between)
     table = with_term_identities(table)
-    if specification.has_level_blocks and len(covariance):
+    if len(covariance) and (specification.has_level_blocks or not covariance.index.isin(table.observed).all()):
         given, covariance = _as_rows(table, covariance) | given, pd.DataFrame()
     theta = _Values(table, specification, given).theta()
     row_values = VectorFunction([row.value for row in table.rows], table)(theta)
@@ -125,6 +125,8 @@ class _Values:
                 for group in {None, row.group}:
                     for wave in {None, row.wave}:
                         aliases[spelling._replace(group=group, wave=wave).name].add(row.value)
+                    if row.level == 2 and not {row.left, row.right} - {"1"} <= self._table.position.keys():
+                        aliases[spelling._replace(group=group, level=1).name].add(row.value)  # it cannot be level 1's
         return aliases
 
     def theta(self) -> Floats:
@@ -206,6 +208,7 @@ def _between_covariance(specification: Specification, between: object) -> pd.Dat
     if specification.between and specification.has_level_blocks:
         offered = [name for name in offered if name in specification.between.variables]
         between = {} if between is None else between
+    effects = list(dict.fromkeys(row.random for row in specification.rows if row.random))
     if isinstance(between, pd.DataFrame):
         frame = between
     else:
@@ -216,14 +219,14 @@ def _between_covariance(specification: Specification, between: object) -> pd.Dat
             variances = dict.fromkeys(outcomes, 0.0 if between is None else between)
         frame = pd.DataFrame(np.diag([_number("between", v) for v in variances.values()]), [*variances], [*variances])
     for name in frame.index:
-        require_choice("between", name, offered)
+        require_choice("between", name, [*offered, *effects])
     if not frame.index.is_unique or list(frame.columns) != list(frame.index):
         raise OptionError("between= must have the same variables, each once, as its rows and as its columns.")
     return frame.map(lambda cell: _number("between", cell)) if frame is between else frame
 
 
 def _as_rows(table: Specification, covariance: pd.DataFrame) -> dict[str, float]:
-    """With `level:` blocks the unit means have rows of their own, and `between=` gives their numbers."""
+    """Random effects, and unit means beside them or in `level:` blocks, have rows that `between=` gives numbers."""
     free = {row._replace(group=None).name for row in table.covariances if isinstance(row.value, str)}
     names, numbers = list(covariance.index), covariance.to_numpy(np.float64)
     cells = {

@@ -60,6 +60,16 @@ def test_the_row_of_a_random_variance_takes_its_average():
     assert_allclose(frame.y.var(), 2, rtol=0.04)
 
 
+def test_a_random_slope_takes_its_numbers_in_any_spelling():
+    text, options = 'y ~ rv("s")*x', {"units": 4000, "latent": True}
+    frames = [
+        simulate(text, 1, values={"s ~ 1 [between]": 0.3, "s ~~ s [between]": 0.1}, **options),
+        simulate(text, 1, values={"s ~ 1": 0.3, "s ~~ s": 0.1}, **options),
+        simulate(text, 1, values={"y ~ x": 0.3}, between={"s": 0.1}, **options),
+    ]
+    assert_allclose([frame.s.agg(["mean", "var"]) for frame in frames], [[0.3, 0.1]] * 3, atol=0.015)
+
+
 def test_missed_prompts_and_dropout_leave_the_traits():
     frame = simulate(RANDOM, 4, units=5000, missing_rate=0.2, dropout=0.1)
     assert_allclose(frame.y.notna().groupby("time").mean(), 0.8 * 0.9 ** np.arange(4), atol=0.02)
