@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from ..diagnostics import ChiSquareTest
+from ..diagnostics import ChiSquareTest, FitStatistics
 from ..estimation import Fit
 from .document import Paragraph, Part, Table, as_html
 from .number_styles import fixed, p_value_text
@@ -34,7 +34,7 @@ def fit_page(result: Any, fit: Fit, steps: int | None = None, future: object = N
         sections["Equivalent solutions"] = lambda: "".join(map(frame_table, result.equivalent_solutions()))
     sections["Model"] = lambda: preformatted(written.text.strip())
     sections |= _pictures(_structure(result, fit))
-    sections["Fit statistics"] = lambda: result.fit_statistics()._repr_html_()
+    sections["Fit statistics"] = lambda: _statistics(result.fit_statistics())
     sections["Explained variance"] = lambda: frame_table(
         result.r_squared().rename_axis("Variable").reset_index(name="R-squared")
     )
@@ -54,6 +54,12 @@ def fit_page(result: Any, fit: Fit, steps: int | None = None, future: object = N
 def _estimates(fit: Fit) -> str:
     estimates, *others = estimate_tables(fit)
     return as_html([estimates._replace(title=""), *others, fact_table(fit)])
+
+
+def _statistics(statistics: FitStatistics) -> str:
+    frame = statistics.table()
+    table = Table("", list(frame.columns), frame.to_numpy().tolist(), (1,))
+    return as_html([table, *(Paragraph("", remark) for remark in statistics.remarks)])
 
 
 def _structure(result: Any, fit: Fit) -> Iterator[tuple[str, Callable[[], Any]]]:

@@ -22,7 +22,7 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1a1a1a; max-width: 62rem; m
 h2 { margin-top: 2.2rem; border-bottom: 1px solid #ccc } h4 { margin: 1.2rem 0 .3rem } p { margin: .4rem 0 }
 nav a { margin-right: 1rem; display: inline-block } section { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; margin: .5rem 0 }
-th, td { padding: .15rem .7rem; vertical-align: top } td:first-child { white-space: nowrap }
+th, td { padding: .15rem .7rem; vertical-align: top } th, td:first-child { white-space: nowrap }
 th { border-bottom: 1px solid #555 } tbody tr:nth-child(even) { background: #f4f4f4 }
 pre { background: #f4f4f4; padding: .8rem; white-space: pre-wrap; overflow-wrap: anywhere }
 tbody th { border: 0; padding-top: .5rem; background: #fff } code { background: #eee; padding: 0 .2em }

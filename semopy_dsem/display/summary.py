@@ -65,7 +65,11 @@ def fact_table(fit: Fit) -> Table:
 def _facts(fit: Fit) -> Iterator[tuple[str, str]]:
     counts, series = fit.counts, fit.series
     yield "Log-likelihood", fixed(fit.loglik)
-    yield "Free parameters", f"{fit.free_parameters:,}"
+    has_implicit = fit.has_unit_means and any(row.is_implicit for row in fit.table.rows)
+    yield (
+        "Free parameters",
+        f"{fit.free_parameters:,}{', with those of inspect(implicit=True)' if has_implicit else ''}",
+    )
     others = ((counts.conditioned_on, "conditioned on"), (counts.unused, "not used"))
     usage = f"{counts.used:,} used of {counts.time_points:,}" + "".join(f", {n:,} {what}" for n, what in others if n)
     yield "Time points" if fit.written.max_lag else "Rows", usage
@@ -172,15 +176,15 @@ def _estimates(fit: Fit, std_est: bool, name_levels: bool) -> list[_Estimate]:
         ps = p_values(values / errors, fit.degrees_of_freedom)
     standardised = dynamics.standardised_estimates(fit, values) if std_est else values
     numbers = np.column_stack([values, errors, ps, standardised]).tolist()
-    notes = {row.name: "fixed" if row.is_fixed else "average over units" for row in rows if row.is_fixed or row.random}
+    notes = {row.name: "fixed" if row.is_fixed else "average" for row in rows if row.is_fixed or row.random}
     notes |= dict.fromkeys(fit.unidentified, "not identified")
     notes |= dict.fromkeys(fit.normalised, "absorbed by the diffuse level, and taken as 0")
     order_of = _row_order(fit)
-    above = {row.left for row in rows if row.level == 2 and row.kind == "intercept"}
+    redundant = _redundant_intercepts(rows, fit.written.has_level_blocks)
     estimates = []
     for row, (value, error, p, scaled) in zip(rows, numbers, strict=False):
-        if row.kind == "intercept" and row.is_zero and not row.is_written and not row.wave and row.left in above:
-            continue  # the variable has its intercept at level 2
+        if row.name in redundant:
+            continue
         kind = _kind(row)
         heading = f"{kind} {_LEVELS[row.level]}" if name_levels else kind
         heading += "" if row.group is None else f", group {row.group}"
@@ -191,6 +195,16 @@ def _estimates(fit: Fit, std_est: bool, name_levels: bool) -> list[_Estimate]:
         name = f"{one.name} := {one.text}"
         estimates.append(_Estimate((1,), _DEFINED, name, value, error, p, scaled, notes.get(one.name, ""), False))
     return sorted(estimates, key=lambda estimate: estimate.order)
+
+
+def _redundant_intercepts(rows: Sequence[Row], has_level_blocks: bool) -> set[str]:
+    """Zeros at level 1 whose variable has its intercept at level 2, and means that a random path's row shows."""
+    unwritten = [row for row in rows if row.kind == "intercept" and not row.is_written and not row.wave]
+    above = {row.left for row in rows if row.kind == "intercept" and row.level == 2}
+    slopes = set() if has_level_blocks else {row.random for row in rows if row.kind == "path"}
+    return {
+        row.name for row in unwritten if row.left in slopes or (row.level == 1 and row.is_zero and row.left in above)
+    }
 
 
 def _has_level_two(fit: Fit) -> bool:

@@ -99,3 +99,13 @@ def test_latex_compiles_without_packages(result, odd, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace", timeout=120)
     assert done.returncode == 0, done.stdout
     assert r"Overfull \vbox" not in done.stdout
+
+
+def test_a_random_slope_shows_its_average_once_and_its_variance_between_units():
+    truth = "level: 1; y ~ rv(s)*L1(y); level: 2; y ~~ 1*y; s ~ 0.3*1; s ~~ 0.03*s"
+    frame = dsem.simulate(truth, 25, units=60, seed=0).reset_index()
+    result = dsem.Model("y ~ rv(s)*L1(y)").fit(frame, unit="unit", time="time")
+    within, _, between = result.summary().partition("between units\n")
+    assert numbers(within, "y ~ L1(y)")[0] == pytest.approx(result.params["s ~ 1 [between]"], abs=5.1e-4)
+    assert numbers(between, "s ~~ s")[0] == pytest.approx(result.params["s ~~ s [between]"], abs=5.1e-4)
+    assert "s ~ 1" not in between and f"{result.unstable_share():.1%} of the population" in within
