@@ -108,4 +108,4 @@ def test_a_random_slope_shows_its_average_once_and_its_variance_between_units():
     within, _, between = result.summary().partition("between units\n")
     assert numbers(within, "y ~ L1(y)")[0] == pytest.approx(result.params["s ~ 1 [between]"], abs=5.1e-4)
     assert numbers(between, "s ~~ s")[0] == pytest.approx(result.params["s ~~ s [between]"], abs=5.1e-4)
-    assert "s ~ 1" not in between and f"{result.unstable_share():.1%} of the population" in within
+    assert "s ~ 1" not in between and f"{result.unstable_share:.1%} of the population" in within
