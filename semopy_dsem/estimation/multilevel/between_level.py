@@ -85,7 +85,7 @@ class UnitIntegrals:
         return np.concatenate([by_covariance, slope[:, :, None] * self._known[:, None, :]], axis=2)
 
     def _groups(self) -> list[tuple[ImpliedMoments, Integers]]:
-        free = [(group, one) for group, one in enumerate(self._moments) if len(one.model.term_cells)]
+        free = [(group, one) for group, one in enumerate(self._moments) if len(one.model.free_cells)]
         return [(one, np.flatnonzero(self._group == group)) for group, one in free]
 
     def add_gradient(self, by_cells: Floats) -> None:

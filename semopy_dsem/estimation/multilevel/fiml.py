@@ -192,7 +192,7 @@ class PatternPoint(PanelPoint):
         if self._integrals is not None:
             for density in self._densities:
                 density.fill_in(self._integrals)
-        return [density for density in self._densities if len(density.pieces.model.term_cells)]
+        return [density for density in self._densities if len(density.pieces.model.free_cells)]
 
     def _cell_gradient(self) -> Floats:
         gradient = np.zeros(len(self.cell_values))

@@ -17,7 +17,7 @@ import numpy as np
 
 from ...system import Flags, Floats, Integers
 from ..linear_algebra import LOG_TWO_PI
-from .implied_moments import masked_inverse
+from .implied_moments import masked_inverse, on_right
 from .matrices import Cells, ReducedForm
 
 _BATCH_ENTRIES = 6_000_000
@@ -91,11 +91,11 @@ class _Update(NamedTuple):
     @classmethod
     def of(cls, mean: Floats, covariance: Floats, observation: Floats, values: Floats) -> _Update:
         seen = ~np.isnan(values)
-        with_state = _on_right(covariance, observation.T)
-        precision, log_determinants = masked_inverse(_on_right(with_state.mT, observation.T), seen)
+        with_state = on_right(covariance, observation.T)
+        precision, log_determinants = masked_inverse(on_right(with_state.mT, observation.T), seen)
         errors = np.where(seen, values - mean @ observation.T, 0.0)
-        whitened, gain = _times(precision, errors), _on_right(precision, observation)
-        weight = _on_right(gain.mT, observation)
+        whitened, gain = _times(precision, errors), on_right(precision, observation)
+        weight = on_right(gain.mT, observation)
         filtered = covariance - with_state @ precision @ with_state.mT
         logliks = -(log_determinants + (errors * whitened).sum(axis=1) + seen.sum(axis=1) * LOG_TWO_PI) / 2
         pull, step = whitened @ observation, _times(with_state, whitened)
@@ -113,12 +113,6 @@ class _Update(NamedTuple):
 
 def _times(matrices: Floats, vectors: Floats) -> Floats:
     return np.asarray(np.einsum("cij,cj->ci", matrices, vectors))
-
-
-def _on_right(matrices: Floats, matrix: Floats) -> Floats:
-    """`matrices @ matrix` as one large product."""
-    count, rows, columns = matrices.shape
-    return (matrices.reshape(count * rows, columns) @ matrix).reshape(count, rows, matrix.shape[1])
 
 
 class KalmanFilter:

@@ -37,11 +37,15 @@ class Cuts:
     def unrolling_cost(self, panel: Panel) -> float:
         """Roughly the operations that one information matrix takes, of which the longest pieces need most."""
         lengths, counts = np.unique(self.length, return_counts=True)
-        nodes, seen = lengths * len(panel.variables), lengths * len(panel.observed)
+        nodes, seen, parameters = (
+            lengths * len(panel.variables),
+            lengths * len(panel.observed),
+            len(panel.table.parameters),
+        )
         if not self.is_whole:
-            return float(((4 * nodes * (len(panel.variables) + len(panel.lagged))) ** 2).sum())
+            return float(parameters * (nodes**2 * seen).sum())
         patterns = 1 if panel.is_complete else counts.sum() if seen[-1] > 60 else min(counts.sum(), 100)
-        return float(patterns * len(panel.table.parameters) * seen[-1] ** 3 + 10.0 * nodes[-1] ** 4)
+        return float(parameters * seen[-1] * (patterns * seen[-1] ** 2 + 3 * nodes[-1] ** 2))
 
 
 def cut(panel: Panel, *, always: bool = False) -> Cuts:
