@@ -47,6 +47,7 @@ def agree(ours, theirs, what):
 
 
 def var_test(feature, size, length, seed):
+    """Both sides keep their residuals between calls."""
     from statsmodels.tsa.api import VAR
 
     frame = series(seed, size, length)
@@ -123,7 +124,7 @@ def on_panel(method, length, seed):
     return Contest(getattr(dsem.Model(chain(list(frame))).fit(keyed, unit="id", time="t"), method))
 
 
-def cross_lagged(kind, units, seed):
+def cross_lagged(kind, missing, units, seed):
     """The whole job of a paper's table, the fit and its statistics, beside lavaan on the same model written wide."""
     rng, waves = np.random.default_rng(seed), 5
     truth = "x ~ 0.35*L1(x) + 0.1*L1(y); y ~ 0.2*L1(x) + 0.3*L1(y); x ~~ 0.3*y"
@@ -142,7 +143,7 @@ def cross_lagged(kind, units, seed):
         statistics = dsem.Model(text).fit(frame, unit="id", time="wave", **options).fit_statistics()
         return statistics.loglik, statistics.chi2, statistics.df
 
-    return Contest(ours, partial(rscript, "lavaan_panel.R", frame, kind), agree_with_lavaan)
+    return Contest(ours, partial(rscript, "lavaan_panel.R", frame, kind, missing), agree_with_lavaan)
 
 
 def two_levels(units, seed):
@@ -167,15 +168,17 @@ def agree_with_lavaan(ours, theirs):
 
 def jobs():
     for kind in ("free paths", "equal paths", "dropout", "indicators", "two groups"):
-        job = partial(cross_lagged, kind, 1_200)
-        yield Job(f"RI-CLPM with its fit statistics, {kind}", "1,200 people, 5 waves", job, "lavaan", 5)
+        feature, shape = f"RI-CLPM with its fit statistics, {kind}", "1,200 people, 5 waves"
+        yield Job(feature, shape, partial(cross_lagged, kind, "ml", 1_200), "lavaan, FIML", 5)
+        if kind != "dropout":  # lavaan is quicker if told that no cell is missing
+            yield Job(feature, shape, partial(cross_lagged, kind, "listwise", 1_200), "lavaan, complete data")
     for units in (100, 2_000):
         job = partial(two_levels, units)
         yield Job("two-level factor model with its fit statistics", f"{units:,} units", job, "lavaan")
     for size, length in SERIES:
         shape = f"{size} variables, {length:,} rows"
         for feature in ("whiteness", "normality", "Granger table", "Wald"):
-            yield Job(f"{feature}, VAR(2)", shape, partial(var_test, feature, size, length), "statsmodels VAR", 2)
+            yield Job(f"{feature}, VAR(2)", shape, partial(var_test, feature, size, length), "statsmodels VAR")
         yield Job("lag order of a VAR, up to 8", shape, partial(lag_order, size, length), "statsmodels VAR", 2)
         for feature in (
             *("modification indices", "R-squared", "comparison with refits"),

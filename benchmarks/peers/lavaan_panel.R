@@ -9,7 +9,7 @@ constructs <- if (kind == "indicators") list(p = c("a", "b", "c"), q = c("d", "e
 groups <- if (kind == "two groups") 2 else 1
 text <- wide_text(constructs, max(long$wave), c("intercepts", "variances", if (kind != "equal paths") "paths"), groups)
 measure <- function() {
-  fit <- lavaan(text, wide, group = if (groups > 1) "arm", missing = if (kind == "dropout") "ml" else "listwise")
+  fit <- lavaan(text, wide, group = if (groups > 1) "arm", missing = commandArgs(TRUE)[3])
   fitMeasures(fit, c("logl", "chisq", "df", "cfi", "tli", "rmsea", "srmr"))
 }
 invisible(measure())  # the first call loads code
