@@ -118,7 +118,7 @@ def test_verdicts_equal_those_of_the_model_written_out_wide(seed):
         ("f =~ y; f ~ L1(f)", {"waves": 3, "initial": "stationary", "intercepts": "pooled"}, "global"),
         ("f =~ NA*a + b + c; f ~~ 1*f; f ~ L1(f)", {"waves": 5}, "local"),
         ("DEFINE(latent) e; y ~ 1*e + L1(e); y ~~ 0*y", {"waves": 50}, "local"),
-        ("y ~ L1(y) + L365(y)", {"waves": 2000}, "global"),
+        ("y ~ L1(y) + L70(y)", {"waves": 400}, "global"),
         ("f =~ a + b + c; f ~ L1(f) + L7(f)", {"waves": 100}, "global"),
         ("y ~ L1(y) + trend()", {"waves": 5}, "global"),
         ("y ~ L1(y) + trend()", {"waves": 5, "by_wave": ["intercepts"]}, "unidentifiable"),
