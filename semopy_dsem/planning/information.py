@@ -1,14 +1,15 @@
 """Power from the expected information, without fitting simulated studies.
 
 The planned study is repeated many times over in one set of pseudo-data, and the fit's own likelihood gives the
-information there at the true values. Divided by the repeats, that is the study's. A Wald test of a row with value `v`
-and standard error `s` then rejects with the probability that a t variable with noncentrality `v / s` passes its
-critical value. The repeats are further units, or days for a series whose groups are periods.
+information there at the true values. Divided by the repeats, that is the study's. The repeats are further units, or
+days for a series whose groups are periods.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -17,14 +18,13 @@ import numpy as np
 import pandas as pd
 
 from ..data import prepare
-from ..errors import OptionError, UnidentifiedError
+from ..errors import DsemError, OptionError, UnidentifiedError
 from ..estimation import Fit, design_of, estimates_and_errors, fit_at, row_names, shown_rows
-from ..options import normal_multiple
 from ..phrases import listed
-from ..syntax import Call, Expression, differentiate, evaluate, explicit_model, exponent_of, names_in
-from ..system import Floats
+from ..syntax import explicit_model
 from .balanced_draws import BalancedGenerator
 from .study import Plan, checked
+from .wald_test import WaldTest, is_nonlinear
 
 # Where the moments cannot be exact, this many rows and at least this many units leave errors of about 1%.
 _ROWS = 30_000
@@ -32,7 +32,6 @@ _LEAST_UNITS = 300
 _LARGEST_BLOCK = 1_000
 _LEAST_BLOCK = 60
 _MOST_GROUP_BLOCKS = 50
-_ESTIMATES = 20_000
 
 
 class ExpectedInformation:
@@ -42,6 +41,7 @@ class ExpectedInformation:
         self._plan, self._steps, self._units, self._seed = plan, steps, units, seed
         self._is_panel = units > 1
         self._fits: dict[object, Fit] = {}
+        self._shifted: dict[str, ExpectedInformation] = {}
         if plan.sources is None and plan.pilot is None:  # otherwise only the data show which sources are traits
             checked(plan.specification, plan.design(steps, units))
         self._values = plan.true_values(steps, units)
@@ -93,11 +93,13 @@ class ExpectedInformation:
                 )
         return self._fits[rows]
 
-    def true_values(self, units: int) -> pd.Series[float]:
-        """Of each free row and `:=` row. Those that were not given, as of the first waves, are the pseudo-data's."""
+    def estimates(self, units: int) -> pd.DataFrame:
+        """Of each free row and `:=` row. Values that were not given, as of the first waves, are the pseudo-data's."""
         fit = self.fit(units)
+        values, errors = estimates_and_errors(fit)
+        columns = {"value": values, "std_err": errors * math.sqrt(self._pseudo_data[1] / units)}
         is_free = [not row.is_fixed for row in shown_rows(fit)] + [True] * len(fit.table.derived)
-        return pd.Series(estimates_and_errors(fit)[0], pd.Index(row_names(fit), name="row"))[is_free]
+        return pd.DataFrame(columns, pd.Index(row_names(fit), name="row"))[is_free]
 
     def _require_formula(self) -> None:
         plan = self._plan
@@ -110,57 +112,40 @@ class ExpectedInformation:
         if not self._is_panel and plan.specification.groups and has_trend:
             raise OptionError('The formula does not cover a trend across periods. Pass method="simulation" to `power`.')
 
+    def _error_slopes(self, units: int, wanted: Collection[str]) -> dict[str, float]:
+        """How the standard errors of these rows grow with their own values, for the kinds where they do.
+
+        Such an error is small just when the estimate is, which moves a Wald test's power by several points.
+        """
+        fit, slopes = self.fit(units), {}
+        rows = [row for row in shown_rows(fit) if row.value in self._values and not row.random]
+        autoregressions = [row for row in rows if row.lag and row.left == row.right and fit.has_unit_means]
+        variances = [row for row in rows if row.level == 2 and row.is_variance and self._values[str(row.value)] > 0]
+        for kind, own in (("autoregressions", autoregressions), ("variances", variances)):
+            if not any(row.name in wanted for row in own):
+                continue
+            values = {str(row.value): self._values[str(row.value)] for row in own}
+            steps = {
+                name: -value / 4 if own is variances else math.copysign(0.1, -value) for name, value in values.items()
+            }
+            if kind not in self._shifted:
+                plan = self._plan.with_values({name: value + steps[name] for name, value in values.items()})
+                self._shifted[kind] = ExpectedInformation(plan, self._steps, self._units, self._seed)
+            with suppress(DsemError):  # the shifted values may identify nothing
+                change = self._shifted[kind].estimates(units).std_err - self.estimates(units).std_err
+                slopes |= {row.name: change[row.name] / steps[str(row.value)] for row in own}
+        return slopes
+
     def table(self, units: int, alpha: float) -> pd.DataFrame:
         self._require_formula()
-        fit, inflation = self.fit(units), self._pseudo_data[1] / units
-        values, errors = estimates_and_errors(fit)
-        errors = errors * math.sqrt(inflation)
-        freedom = units - 1 if self._is_panel else math.inf
-        power = _rejection_rate(values / errors, freedom, alpha)
-        expressions = [*(row.value for row in shown_rows(fit)), *(row.expression for row in fit.table.derived)]
-        for i, expression in enumerate(expressions):
-            if _is_nonlinear(expression) and np.isfinite(values[i]):
-                power[i] = _nonlinear_rejection_rate(expression, fit, inflation, _critical_value(freedom, alpha))
-        table = pd.DataFrame({"value": values, "std_err": errors, "power": power}, row_names(fit))
-        return table.reindex(self.true_values(units).index)
-
-
-def _critical_value(freedom: float, alpha: float) -> float:
-    from scipy.special import stdtrit
-
-    return normal_multiple(1 - alpha) if math.isinf(freedom) else float(stdtrit(freedom, 1 - alpha / 2))
-
-
-def _rejection_rate(noncentrality: Floats, freedom: float, alpha: float) -> Floats:
-    """By the normal approximation to the noncentral t (Abramowitz and Stegun, 26.7.10)."""
-    from scipy.special import ndtr
-
-    critical = _critical_value(freedom, alpha)
-    centre, spread = critical * (1 - 1 / (4 * freedom)), math.sqrt(1 + critical**2 / (2 * freedom))
-    return np.asarray(ndtr((noncentrality - centre) / spread) + ndtr((-noncentrality - centre) / spread))
-
-
-def _is_nonlinear(expression: Expression) -> bool:
-    return any(names_in(differentiate(expression, name)) for name in names_in(expression))
-
-
-def _nonlinear_rejection_rate(expression: Expression, fit: Fit, inflation: float, critical: float) -> float:
-    """The standard error of a product such as `a*b` moves with the estimates, so these are drawn at random."""
-    place = {parameter.name: i for i, parameter in enumerate(fit.table.parameters)}
-    names = names_in(expression)
-    at = [place[name] for name in names]
-    covariance = fit.covariance[np.ix_(at, at)] * inflation
-    estimates = np.random.default_rng(0).multivariate_normal(
-        fit.theta[at], covariance, _ESTIMATES, check_valid="ignore"
-    )
-
-    def function(call: Call, argument: Floats) -> Any:
-        return argument ** float(exponent_of(call)) if call.function == "^" else getattr(np, call.function)(argument)
-
-    def at_estimates(part: Expression) -> Floats:
-        return np.broadcast_to(evaluate(part, dict(zip(names, estimates.T, strict=True)), float, function), _ESTIMATES)
-
-    with np.errstate(all="ignore"):
-        slopes = np.array([at_estimates(differentiate(expression, name)) for name in names])
-        errors = np.sqrt(np.einsum("in,ij,jn->n", slopes, covariance, slopes))
-        return float(np.mean(np.abs(at_estimates(expression)) > critical * errors))
+        fit, table = self.fit(units), self.estimates(units)
+        test = WaldTest(alpha, units - 1 if self._is_panel else math.inf)
+        power = pd.Series(map(test.power, table["value"], table["std_err"]), table.index, dtype=float)
+        for name, slope in self._error_slopes(units, set(power.index[power.between(alpha + 0.01, 0.999)])).items():
+            power[name] = test.power(table["value"][name], table["std_err"][name], slope)
+        covariance = fit.covariance * self._pseudo_data[1] / units
+        expressions = {row.name: row.value for row in shown_rows(fit)}
+        for name, expression in (expressions | {row.name: row.expression for row in fit.table.derived}).items():
+            if is_nonlinear(expression) and np.isfinite(table["value"][name]):
+                power[name] = test.power_of_function(expression, fit.named(fit.theta), covariance)
+        return table.assign(power=power)

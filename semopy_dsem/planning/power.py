@@ -146,7 +146,7 @@ def power(
             if method == "formula":
                 tables[length, size] = information.table(size, alpha)
                 continue
-            truth = information.true_values(size)
+            truth = information.estimates(size)["value"]
             tables[length, size] = simulated_power(
                 plan, truth, length, size, alpha, draws=draws, seed=seed, n_jobs=n_jobs, progress=progress
             )

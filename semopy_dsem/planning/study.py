@@ -56,6 +56,11 @@ class Plan:
             feedback=options.feedback,
         )
 
+    def with_values(self, values: Mapping[str, float]) -> Plan:
+        if self.pilot is not None:
+            return replace(self, pilot=_with_values(self.pilot, values))
+        return replace(self, values={**({} if self.values is None else self.values), **values})
+
     def group_sizes(self, total: int) -> list[int]:
         bounds = np.round(np.cumsum(self.shares) * total / sum(self.shares)).astype(int)
         return [int(size) for size in np.diff(bounds, prepend=0)]

@@ -1,0 +1,70 @@
+"""The power of a two-sided Wald test, which rejects where `|estimate| > c * standard error`.
+
+With value `v` and standard error `s`, the statistic is noncentral t. By its normal approximation (Abramowitz and
+Stegun, 26.7.10) it passes `c` with probability `Phi((v / s - c') / k)`, for constants that tend to `c` and 1.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from ..options import normal_multiple
+from ..syntax import Call, Expression, differentiate, evaluate, exponent_of, names_in
+from ..system import Floats
+
+_ESTIMATES = 20_000
+
+
+def is_nonlinear(expression: Expression) -> bool:
+    return any(names_in(differentiate(expression, name)) for name in names_in(expression))
+
+
+class WaldTest:
+    def __init__(self, alpha: float, degrees_of_freedom: float) -> None:
+        self._critical = normal_multiple(1 - alpha)
+        if math.isfinite(degrees_of_freedom):
+            from scipy.special import stdtrit
+
+            self._critical = float(stdtrit(degrees_of_freedom, 1 - alpha / 2))
+        self._centre = self._critical * (1 - 1 / (4 * degrees_of_freedom))
+        self._spread = math.sqrt(1 + self._critical**2 / (2 * degrees_of_freedom))
+
+    def power(self, value: float, error: float, slope: float = 0.0) -> float:
+        """`slope` is the growth of the standard error with the estimate."""
+        if not error > 0 or math.isnan(value):
+            return math.nan
+        tails = (self._distance(sign * value, error, sign * slope) for sign in (1, -1))
+        return min(sum(NormalDist(0, self._spread).cdf(distance) for distance in tails), 1.0)
+
+    def _distance(self, value: float, error: float, slope: float) -> float:
+        """From the least estimate that rejects up to the value, on the scale where estimates have variance 1."""
+        at_zero, damping = error - slope * value, 1 - slope * self._centre
+        if not (abs(slope) > 1e-6 and at_zero > 0 and damping > 0):
+            return value / error - self._centre
+        return math.log(error * damping / at_zero) / slope
+
+    def power_of_function(self, expression: Expression, values: Mapping[str, float], covariance: Floats) -> float:
+        """The standard error of a product such as `a*b` moves with the estimates, so these are drawn at random."""
+        names = names_in(expression)
+        at = list(map(list(values).index, names))
+        covariance = covariance[np.ix_(at, at)]
+        means = [values[name] for name in names]
+        drawn = np.random.default_rng(0).multivariate_normal(means, covariance, _ESTIMATES, check_valid="ignore")
+        estimates = dict(zip(names, drawn.T, strict=True))
+
+        def at_estimates(part: Expression) -> Floats:
+            return np.broadcast_to(evaluate(part, estimates, float, _function), _ESTIMATES)
+
+        with np.errstate(all="ignore"):
+            slopes = np.array([at_estimates(differentiate(expression, name)) for name in names])
+            errors = np.sqrt(np.einsum("in,ij,jn->n", slopes, covariance, slopes))
+            return float(np.mean(np.abs(at_estimates(expression)) > self._critical * errors))
+
+
+def _function(call: Call, argument: Floats) -> Any:
+    return argument ** float(exponent_of(call)) if call.function == "^" else getattr(np, call.function)(argument)
