@@ -85,12 +85,18 @@ class ExpectedInformation:
         rows = explicit_model(specification, design).rows
         if rows not in self._fits:
             verdicts = checked(specification, design if self._is_panel else planned)
-            fit = self._fits[rows] = fit_at(verdicts, series, options, self._values, design)
+            fit = fit_at(verdicts, series, options, self._values, design)
+            if any(row.random for row in rows):
+                # Their observed information is only sure to be positive at its maximum, which is near the truth.
+                fit = fit.refit(start=fit.theta)
+                named = fit.named(fit.theta)
+                fit = replace(fit, theta=np.array([self._values.get(name, named[name]) for name in named]))
             if undetermined := [name for name in fit.unidentified if name not in verdicts.derived]:
                 raise UnidentifiedError(
                     f"At these values no study can determine {listed(undetermined, quote='`')}, as when an instrument "
                     "has no effect or a factor no variance. Give other values."
                 )
+            self._fits[rows] = fit
         return self._fits[rows]
 
     def estimates(self, units: int) -> pd.DataFrame:
