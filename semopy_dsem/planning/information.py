@@ -19,7 +19,8 @@ import pandas as pd
 
 from ..data import prepare
 from ..errors import DsemError, OptionError, UnidentifiedError
-from ..estimation import Fit, design_of, estimates_and_errors, fit_at, row_names, shown_rows
+from ..estimation import Fit, design_of, estimates_and_errors, fit_at, fit_series, row_names, shown_rows
+from ..identifiability import Verdicts
 from ..phrases import listed
 from ..syntax import explicit_model
 from .balanced_draws import BalancedGenerator
@@ -28,6 +29,7 @@ from .wald_test import WaldTest, is_nonlinear
 
 # Where the moments cannot be exact, this many rows and at least this many units leave errors of about 1%.
 _ROWS = 30_000
+_ROWS_TO_FIT = 15_000  # with random slopes or variances
 _LEAST_UNITS = 300
 _LARGEST_BLOCK = 1_000
 _LEAST_BLOCK = 60
@@ -40,6 +42,7 @@ class ExpectedInformation:
     def __init__(self, plan: Plan, steps: int, units: int, seed: int) -> None:
         self._plan, self._steps, self._units, self._seed = plan, steps, units, seed
         self._is_panel = units > 1
+        self._is_linear = not any(row.random for row in plan.specification.rows)
         self._fits: dict[object, Fit] = {}
         self._shifted: dict[str, ExpectedInformation] = {}
         if plan.sources is None and plan.pilot is None:  # otherwise only the data show which sources are traits
@@ -59,10 +62,10 @@ class ExpectedInformation:
         while blocks > _MOST_GROUP_BLOCKS and min(plan.group_sizes(blocks // 2)) >= 10:
             blocks //= 2
         exact_size = max(self._draw(1, max(blocks, 2 * len(plan.shares)))[1].columns_wanted + 1, _LEAST_BLOCK)
-        is_linear = not any(row.random for row in plan.specification.rows)
         has_drawn_design = plan.missing_rate or plan.dropout or plan.pilot or plan.sources is not None
-        repeats = max(math.ceil(_ROWS / rows), _LEAST_UNITS if self._is_panel else 1)
-        if is_linear and exact_size <= _LARGEST_BLOCK and exact_size * blocks <= 2 * repeats:
+        total = _ROWS if self._is_linear else _ROWS_TO_FIT
+        repeats = max(math.ceil(total / rows), _LEAST_UNITS if self._is_panel else 1)
+        if self._is_linear and exact_size <= _LARGEST_BLOCK and exact_size * blocks <= 2 * repeats:
             size = exact_size
             blocks *= max(repeats // (size * blocks), 1) if has_drawn_design else 1
         else:
@@ -85,10 +88,11 @@ class ExpectedInformation:
         rows = explicit_model(specification, design).rows
         if rows not in self._fits:
             verdicts = checked(specification, design if self._is_panel else planned)
-            fit = fit_at(verdicts, series, options, self._values, design)
-            if any(row.random for row in rows):
-                # Their observed information is only sure to be positive at its maximum, which is near the truth.
-                fit = fit.refit(start=fit.theta)
+            if self._is_linear:
+                fit = fit_at(verdicts, series, options, self._values, design)
+            else:
+                # The observed information is only sure to be positive at the maximum, which is near the truth.
+                fit = fit_series(Verdicts(specification, {}, {}), series, replace(options, allow_unidentified=True))
                 named = fit.named(fit.theta)
                 fit = replace(fit, theta=np.array([self._values.get(name, named[name]) for name in named]))
             if undetermined := [name for name in fit.unidentified if name not in verdicts.derived]:
@@ -132,26 +136,28 @@ class ExpectedInformation:
                 continue
             values = {str(row.value): self._values[str(row.value)] for row in own}
             steps = {
-                name: -value / 4 if own is variances else math.copysign(0.1, -value) for name, value in values.items()
+                name: -value / 2 if own is variances else math.copysign(0.1, -value) for name, value in values.items()
             }
             if kind not in self._shifted:
                 plan = self._plan.with_values({name: value + steps[name] for name, value in values.items()})
                 self._shifted[kind] = ExpectedInformation(plan, self._steps, self._units, self._seed)
             with suppress(DsemError):  # the shifted values may identify nothing
                 change = self._shifted[kind].estimates(units).std_err - self.estimates(units).std_err
-                slopes |= {row.name: change[row.name] / steps[str(row.value)] for row in own}
+                slopes |= {row.name: change[row.name] / steps[str(row.value)] for row in own if row.name in wanted}
         return slopes
 
-    def table(self, units: int, alpha: float) -> pd.DataFrame:
+    def table(self, units: int, alpha: float, only: str | None = None) -> pd.DataFrame:
         self._require_formula()
         fit, table = self.fit(units), self.estimates(units)
+        table = table if only is None else table.loc[[only]]
         test = WaldTest(alpha, units - 1 if self._is_panel else math.inf)
         power = pd.Series(map(test.power, table["value"], table["std_err"]), table.index, dtype=float)
-        for name, slope in self._error_slopes(units, set(power.index[power.between(alpha + 0.01, 0.999)])).items():
+        doubtful = set(power.index[power.between(alpha + 0.01, 0.999)])
+        for name, slope in self._error_slopes(units, doubtful).items():
             power[name] = test.power(table["value"][name], table["std_err"][name], slope)
         covariance = fit.covariance * self._pseudo_data[1] / units
         expressions = {row.name: row.value for row in shown_rows(fit)}
         for name, expression in (expressions | {row.name: row.expression for row in fit.table.derived}).items():
-            if is_nonlinear(expression) and np.isfinite(table["value"][name]):
+            if name in table.index and is_nonlinear(expression) and np.isfinite(table["value"][name]):
                 power[name] = test.power_of_function(expression, fit.named(fit.theta), covariance)
         return table.assign(power=power)

@@ -297,10 +297,10 @@ def _counts(argument: str, given: Any) -> list[int]:
 
 
 def _power_of(information: ExpectedInformation, row: str, units: int, alpha: float) -> float:
-    table = information.table(units, alpha)
-    labelled = {one.label: one.name for one in reversed(information.fit(units).table.rows) if one.name in table.index}
-    require_choice("row", row, [*table.index, *filter(None, labelled)])
-    found: Any = table.loc[row if row in table.index else labelled[row]]
+    names = information.estimates(units).index
+    labelled = {one.label: one.name for one in reversed(information.fit(units).table.rows) if one.name in names}
+    require_choice("row", row, [*names, *filter(None, labelled)])
+    found = information.table(units, alpha, only=row if row in names else labelled[row]).iloc[0]
     if pd.isna(found["value"]):
         raise UnidentifiedError(f"No study can determine `{row}`: it changes along with unidentifiable parameters.")
     if pd.isna(found["power"]) or abs(found["value"]) < 1e-9 * found["std_err"]:

@@ -146,3 +146,17 @@ def test_what_is_not_identified_is_refused_with_repairs():
 def test_bad_input_is_refused(bad):
     with pytest.raises(dsem.DsemError):
         dsem.power(ARX, **{"steps": 50, "values": VALUES} | bad)
+
+
+def test_a_random_slope_has_the_errors_of_its_units_own_regressions():
+    text = "level: 1\n y ~ rv(b)*x\nlevel: 2\n y ~~ y"
+    table = dsem.power(text, 50, 100, values={"y ~ x": 0.1, "b ~~ b [between]": 0.2})
+    assert table.value["y ~ x"] == pytest.approx(0.1)
+    assert table.std_err["y ~ x"] == pytest.approx(np.sqrt((0.2 + 1 / 47) / 100), rel=0.03)
+
+
+def test_an_autoregression_is_found_more_often_than_its_standard_error_suggests():
+    """Its error is small where its estimate is. Of 700 simulated studies, 84.1% found it."""
+    found = dsem.power("y ~ L1(y)", 4, 200, values={"y ~ L1(y)": 0.22}, between=1.0).loc["y ~ L1(y)"]
+    assert stats.norm.cdf(found.value / found.std_err - 1.97) < 0.8
+    assert found.power == pytest.approx(0.841, abs=0.025)

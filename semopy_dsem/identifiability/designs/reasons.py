@@ -32,6 +32,12 @@ def is_start_row(row: Row, table: Specification) -> bool:
     return row.wave is not None and row.wave <= table.start_waves and row.left in table.start_variables
 
 
+def has_time_dummies(rows: Sequence[Row], table: Specification, design: Design) -> bool:
+    """More waves are no remedy for these, since each would bring a dummy of its own."""
+    dummies = {term.name for term in table.terms if term.function == "C"}.intersection(design.shared)
+    return any(row.kind == "path" and row.right in dummies for row in rows)
+
+
 class Reasons:
     def __init__(self, text: Specification, design: Design, table: Specification) -> None:
         self._design, self._table = design, table
@@ -56,6 +62,8 @@ class Reasons:
 
     def cause(self, rows: Sequence[Row], fewest_waves: int | None) -> str:
         waves = self._design.waves
+        if has_time_dummies(rows, self._table, self._design):
+            return "dummies that are the same for all units cannot be told from the intercepts"
         if waves is not None and fewest_waves is not None and fewest_waves > waves:
             few = f"{counted(waves, 'wave is', 'waves are')} too few"
             if any(row.level == 2 for row in rows) or (self._table.between and self._table.max_lag):

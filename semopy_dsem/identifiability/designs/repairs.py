@@ -33,7 +33,7 @@ from ..explain.edits import Edit, Proposals
 from ..explain.repairs import Repair, find_repairs
 from ..verdicts import Verdicts
 from .checking import Findings, minimum_waves
-from .reasons import analyse_regime
+from .reasons import analyse_regime, has_time_dummies
 from .verdicts import DesignVerdicts
 
 # From the mildest assumption to the strongest.
@@ -186,6 +186,8 @@ class _Candidates:
                     yield from (_Change(edit, level) for edit in proposals.of_kind(kind))
 
     def _waves(self) -> Iterator[_Change]:
+        if any(has_time_dummies(rows, self._text, self._design) for rows in self._confounded):
+            return
         waves = self._design.waves
         fewest = minimum_waves(self._text, self._design._replace(waves=None)) if waves and self._is_panel else None
         if waves and fewest and fewest > waves:
