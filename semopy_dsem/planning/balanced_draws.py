@@ -19,11 +19,14 @@ class BalancedGenerator(np.random.Generator):
 
     A simulation draws tables of (units, variables) and of (steps, units * days, variables). A table that needs more
     columns than the block has left gets ordinary draws. `columns_wanted` counts those of all tables.
+
+    Random slopes multiply other draws. With `is_antithetic`, every other block has the units' own draws negated and
+    all the rest alike, so that chance agreement between the two cancels.
     """
 
-    def __init__(self, seed: int, size: int, days: int = 1) -> None:
+    def __init__(self, seed: int, size: int, days: int, *, is_antithetic: bool) -> None:
         super().__init__(np.random.PCG64(seed))
-        self._size, self._days = size, days
+        self._size, self._days, self._is_antithetic = size, days, is_antithetic
         self._basis = np.ones((size, 1))
         self.columns_wanted = 0
 
@@ -35,10 +38,15 @@ class BalancedGenerator(np.random.Generator):
         steps, variables = math.prod(shape[:-2]), shape[-1]
         count = steps * days * variables
         self.columns_wanted += count
-        if self._basis.shape[1] + count > self._size:
+        if self._basis.shape[1] + count <= self._size:
+            columns = self._further_columns(count)
+        elif self._is_antithetic:
+            columns = super().standard_normal((self._size, count))
+        else:
             return super().standard_normal(size)
-        block = self._further_columns(count).reshape(self._size * days, steps, variables).swapaxes(0, 1)
-        return np.tile(block, (1, shape[-2] // block.shape[1], 1)).reshape(shape)
+        block = columns.reshape(self._size * days, steps, variables).swapaxes(0, 1)
+        sign = -1 if self._is_antithetic and len(shape) == 2 else 1
+        return np.concatenate([block * sign**i for i in range(shape[-2] // block.shape[1])], axis=1).reshape(shape)
 
     def _further_columns(self, count: int) -> Floats:
         columns = super().standard_normal((self._size, count))

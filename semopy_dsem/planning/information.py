@@ -51,7 +51,7 @@ class ExpectedInformation:
 
     def _draw(self, size: int, blocks: int) -> tuple[pd.DataFrame, BalancedGenerator]:
         plan, repeats = self._plan, size * blocks
-        generator = BalancedGenerator(self._seed, size, plan.days or 1)
+        generator = BalancedGenerator(self._seed, size, plan.days or 1, is_antithetic=not self._is_linear)
         return plan.draw(self._steps, self._units, generator, repeats), generator
 
     @cached_property
@@ -69,6 +69,7 @@ class ExpectedInformation:
             size = exact_size
             blocks *= max(repeats // (size * blocks), 1) if has_drawn_design else 1
         else:
+            blocks *= 1 if self._is_linear else 2
             size = math.ceil(repeats / blocks)
         return self._draw(size, blocks)[0], size * blocks
 

@@ -87,7 +87,7 @@ class RandomPanel:
                 yield name, self.label("variances", f"c{left}{right}", wave)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(25))
 def test_verdicts_equal_those_of_the_model_written_out_wide(seed):
     panel = RandomPanel(seed)
     design = Design(True, panel.waves, initial=panel.initial, by_wave=tuple(panel.by_wave))

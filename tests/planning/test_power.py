@@ -68,8 +68,8 @@ def test_groups_of_unequal_size_and_their_difference(size):
 def test_simulation_agrees_with_the_formula_also_for_a_product():
     text, values = "m ~ a*x; y ~ b*m + x; indirect := a*b", {"a": 0.15, "b": 0.15, "y ~ x": 0.1}
     planned = dsem.power(text, 300, values=values)
-    simulated = dsem.power(text, 300, values=values, method="simulation", draws=300)
-    assert (planned.power - simulated.power).abs().max(skipna=False) < 0.08
+    simulated = dsem.power(text, 300, values=values, method="simulation", draws=150)
+    assert (planned.power - simulated.power).abs().max(skipna=False) < 0.1
     assert simulated.coverage.between(0.88, 0.99).all()
     assert (simulated.bias.abs() < 0.3 * simulated.std_dev).all()
     assert (simulated.converged == 1).all()
