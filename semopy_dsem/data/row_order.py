@@ -14,7 +14,7 @@ import pandas as pd
 
 from ..errors import DataError, DsemError
 from ..system import Floats, Integers
-from .columns import MISSING_WORDS
+from .columns import MISSING_WORDS, filled_rows
 from .keys import column_as_index, is_blank, names_a_time, names_a_unit
 from .messages import shown
 from .times import (
@@ -62,14 +62,21 @@ def key_like_columns(frame: pd.DataFrame, modelled: Collection[int | None], keys
 
 def refuse_stray_label(column: pd.Index, name_row: Callable[[int], str]) -> None:
     """A cell that is no date among dates marks a row of units, codes or notes. No entry is blank."""
-    if column.dtype.kind in "OU" and looks_dated(column):
-        for row in undated(column):
-            if str(column[row]).strip().casefold() not in MISSING_WORDS:
-                raise DataError(
-                    f"Column {shown(column.name)} holds dates, but has {shown(column[row])} in {name_row(row)}. If "
-                    "that row holds no observations, drop it (skip_lines= or --skip-lines for a file). Otherwise "
-                    "correct the cell."
-                )
+    if column.dtype.kind not in "OU":
+        return
+    if looks_dated(column):
+        strays = undated(column)
+    else:
+        numbers = pd.Index(pd.to_numeric(column.astype(str), errors="coerce"))
+        holds_times = numbers.notna().mean() > _MOSTLY and (names_a_time(column.name) or are_years(numbers.dropna()))
+        strays = np.flatnonzero(numbers.isna()).tolist() if holds_times else []
+    for row in strays:
+        if str(column[row]).strip().casefold() not in MISSING_WORDS:
+            raise DataError(
+                f"Column {shown(column.name)} holds times, but has {shown(column[row])} in {name_row(row)}. If that "
+                "row holds no observations, drop it (skip_lines= or --skip-lines for a file). Otherwise correct the "
+                "cell."
+            )
 
 
 class RowOrder:
@@ -121,7 +128,7 @@ class RowOrder:
         times, segments = column[rows], self._segments[rows]
         inside = np.flatnonzero(np.diff(segments) == 0)
         is_dated = looks_dated(times)
-        if not len(inside) or not (is_dated or is_named or times.dtype.kind in "iuf"):
+        if not len(inside) or not (is_dated or is_named or times.dtype.kind in "iuf" or _starts_with_years(times)):
             return None, False
 
         def name_row(position: int) -> str:
@@ -144,6 +151,12 @@ class RowOrder:
             return (
                 f"column {shown(column.name)} goes backwards ({cell(int(np.argmax(steps < 0)))}). Pass "
                 f"time={argument}, and unit= if these are several series."
+            ), False
+        ends = [row for row in self._order[[0, -1]] if row not in rows[[0, -1]] and filled_rows(self._cells[[row]])[0]]
+        if is_calendar and ends and len(self._order) - len(rows) <= len(ends):
+            return (
+                f"column {shown(column.name)} is empty in {self._name_row(ends[0])} alone, as in a row of codes or "
+                f"totals. Drop that row, or fill in its time and pass time={argument}."
             ), False
         if not steps.all() or not (is_calendar or is_named or len(inside) >= _LEAST_COUNTER_ROWS):
             return None, False
@@ -297,6 +310,11 @@ def _jumps(cells: Floats, changes: Integers) -> bool:
     between, within = squares.iloc[changes].median(), squares.drop(index=pd.Index(changes)).median()
     least_ratio = np.exp(8 / np.sqrt(len(changes)))  # about 3.5 standard errors of the log of a median square
     return bool(((between > least_ratio * within) & (within > 0)).any())
+
+
+def _starts_with_years(column: pd.Index) -> bool:
+    """Also as text, and after a stray cell."""
+    return are_years(pd.Index(pd.to_numeric(column[1:_OPENING_ROWS].astype(str), errors="coerce")))
 
 
 def _has_usual_step(steps: Integers) -> bool:

@@ -64,6 +64,8 @@ def as_long(
     A frame is wide if it has no times, and one of the model's `outcomes` has waves instead of a column. Its other
     `columns` are repeated in every wave. Any other frame is returned as it is.
     """
+    if frame.columns.nlevels == 2 and frame.columns.get_level_values(1).dtype.kind in "iu":  # as unstack leaves them
+        frame = frame.set_axis(["_".join(map(str, pair)) for pair in frame.columns], axis=1)
     labels = [*frame.columns.tolist(), *(name for name in frame.index.names if name is not None)]
     if set(columns).issubset(labels) or options.day is not None or isinstance(options.time, tuple):
         return frame, options
@@ -83,7 +85,10 @@ def as_long(
     long = pd.DataFrame({name: column(name).take(rows) for name in read if name not in stubs}, range(len(rows)))
     for name, found in stubs.items():
         places = {label: np.arange(waves.index(wave), len(rows), len(waves)) for wave, label in found.items()}
-        long[name] = pd.concat([pd.Series(column(label), at) for label, at in places.items()])
+        parts = [pd.Series(column(label), at) for label, at in places.items()]
+        long[name] = pd.concat(parts)
+        if any(isinstance(part.dtype, pd.CategoricalDtype) and not part.dtype.ordered for part in parts):
+            long[name] = long[name].astype("category")  # which concat forgets if the waves' categories differ
     unit, time = str(units.name or "unit"), options.time or "wave"
     long.index = pd.MultiIndex.from_arrays([units.take(rows), np.tile(waves, len(frame))], names=[unit, time])
     return long, replace(options, unit=None, time=None)

@@ -40,7 +40,6 @@ def test_wide_frames_and_files(form, suffix, tmp_path):
 def test_a_wide_fit_equals_the_long_one():
     long = dsem.simulate("x ~ 0.4*L1(x); y ~ 0.3*L1(y) + 0.2*L1(x)", 4, units=150, between=1, seed=0)
     wide = long.unstack()
-    wide.columns = [f"{name}{time + 1}" for name, time in wide.columns]
     model = dsem.Model("x, y ~ L1(x + y); x ~~ y")
     assert model.fit(wide, initial="free").loglik == pytest.approx(model.fit(long, initial="free").loglik, abs=1e-7)
 
@@ -58,6 +57,12 @@ def test_a_wide_fit_equals_the_long_one():
 def test_what_is_not_plainly_wide(text, columns, keys, message):
     with pytest.raises(dsem.DataError, match=message):
         prepared(text, pd.DataFrame(1.0, range(3), columns), **keys)
+
+
+def test_wide_categories_stay_categories():
+    frame = pd.DataFrame({"y1": pd.Categorical([1, 2]), "y2": pd.Categorical([2, 3])})
+    with pytest.raises(dsem.DataError, match="categories"):
+        prepared("y ~ L1(y)", frame)
 
 
 def test_groups_of_units_of_rows_and_of_times():

@@ -137,10 +137,11 @@ def test_a_column_of_row_numbers_does_not_vouch_for_a_stale_index():
         built(frame)
 
 
-def test_a_row_of_codes_among_dates():
-    frame = pd.DataFrame({"when": ["Code:", *MONTHS.astype(str)], "y": [5, *series()]})
-    with pytest.raises(DataError, match="'Code:' in row 0"):
-        built(frame)
+@pytest.mark.parametrize("times", [MONTHS.astype(str), range(1880, 2000)])
+@pytest.mark.parametrize(("cell", "message"), [("Code:", "'Code:' in row 0"), (None, "empty in row 0")])
+def test_a_row_of_codes_among_times(times, cell, message):
+    with pytest.raises(DataError, match=message):
+        built(pd.DataFrame({"when": [cell, *times], "y": [5, *series()]}))
 
 
 def test_a_model_without_lags_takes_any_order():

@@ -268,7 +268,11 @@ def read_text(labels: list[str]) -> pd.Index:
         return reader(found)
     if found:
         example = next(label for label, match in zip(labels, matches, strict=True) if match)
-        raise Unreadable(matches.index(None), f"is not written like the others, such as {example!r}. Correct it.")
+        raise Unreadable(
+            matches.index(None),
+            f"is not written like the others, such as {example!r}. Correct it, or drop the row (skip_lines= or "
+            "--skip-lines for a file).",
+        )
     raise Unreadable(
         0,
         "is not understood. Times may be whole numbers, dates such as 1980-01-31, or labels such as 1980Q1 and "
