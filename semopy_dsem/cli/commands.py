@@ -113,14 +113,14 @@ def _fit(model: Model, options: Namespace) -> _Outcome:
         files[path] = (
             table_text(result.inspect(True), suffix) if is_table else getattr(summary, _SUMMARY_FORMATS[suffix])()
         )
+    future = _read_future(model.specification, options) if options.future else None
     if options.forecast is not None:
-        future = _read_future(model.specification, options) if options.future else None
         forecast = result.forecast(options.forecast, future, level=options.level)
         text += f"\n\n{forecast.description}\n{forecast.table.to_string(index=False)}"
         if forecast_format:
             files[options.forecast_output] = table_text(forecast.table, forecast_format)
     if options.report:
-        files[options.report] = result.to_html()
+        files[options.report] = result.to_html(steps=options.forecast, future=future)
     return _Outcome(text, files)
 
 
@@ -164,7 +164,7 @@ def _power(model: Model, options: Namespace) -> _Outcome:
     between = dict(options.between or ())
     if "" in between and len(between) > 1:
         raise OptionError("--between takes one number for all variables, or NAME=NUMBER for each.")
-    study = _given(options, _STUDY) | {
+    study: dict[str, Any] = _given(options, _STUDY) | {
         "values": dict(options.values) if options.values else None,
         "between": between.get("", between or None),
         "groups": _groups(options),

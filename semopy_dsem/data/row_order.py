@@ -7,7 +7,6 @@ units and waves of a panel do. Names only settle what values cannot, such as whe
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ from ..system import Floats, Integers
 from .columns import MISSING_WORDS, filled_rows
 from .keys import column_as_index, is_blank, names_a_time, names_a_unit
 from .messages import shown
+from .panel_signs import INSIST, refuse_panel, runs_on
 from .times import (
     YEARS,
     Grid,
@@ -30,15 +30,9 @@ from .times import (
     undated,
 )
 
-_INSIST = (
-    "If the rows are consecutive times as they stand, say so by naming their index: "
-    "frame.reset_index(drop=True).rename_axis('step') (--consecutive on the command line)."
-)
 _OPENING_ROWS = 20
 _LEAST_COUNTER_ROWS = 8
-_CALENDAR_CYCLES = (2, 4, 5, 7, 12, 24, 48, 52, 53, 60, 96, 365, 366)
 _MOSTLY = 0.7
-_SURPRISE = 20  # repeats that two unrelated columns would be expected to share
 
 
 def key_like_columns(frame: pd.DataFrame, modelled: Collection[int | None], keys: Collection[object]) -> list[pd.Index]:
@@ -51,7 +45,7 @@ def key_like_columns(frame: pd.DataFrame, modelled: Collection[int | None], keys
     numbers = numbers.clip(-1e300, 1e300)
     is_whole = ~(np.abs(numbers - np.rint(numbers)) > 0).any(axis=0)
     is_even = (np.abs(np.diff(numbers, 2, axis=0)) < 0.02).all(axis=0)  # such as 1980.08, 1980.17
-    is_year = ((numbers >= YEARS[0]) & (numbers <= YEARS[1])).all(axis=0)
+    is_year = (numbers.min(axis=0) >= YEARS[0]) & (numbers.max(axis=0) <= YEARS[1])
     has_repeats = (np.diff(np.sort(numbers, axis=0), axis=0) == 0).any(axis=0)
     return [
         column_as_index(frame.iloc[:, k])
@@ -67,8 +61,10 @@ def refuse_stray_label(column: pd.Index, name_row: Callable[[int], str]) -> None
     if looks_dated(column):
         strays = undated(column)
     else:
-        numbers = pd.Index(pd.to_numeric(column.astype(str), errors="coerce"))
-        holds_times = numbers.notna().mean() > _MOSTLY and (names_a_time(column.name) or are_years(numbers.dropna()))
+        numbers = _as_numbers(column)
+        holds_times = len(numbers.dropna()) > _MOSTLY * len(numbers) and (
+            names_a_time(column.name) or are_years(numbers.dropna())
+        )
         strays = np.flatnonzero(numbers.isna()).tolist() if holds_times else []
     for row in strays:
         if str(column[row]).strip().casefold() not in MISSING_WORDS:
@@ -104,7 +100,7 @@ class RowOrder:
             is_named = named_part(part.name) or (names_a_time(years.name) and names_a_time(part.name))
             if agrees and (is_named or part.dtype.kind not in "iuf"):
                 return ()
-            if agrees and self._runs_on(years, part):
+            if agrees and runs_on(self._cells[self._order], years[self._order], part[self._order]):
                 return (
                     f"The rows are taken as one series, in which {shown(years.name)} is the year and "
                     f"{shown(part.name)} a part of it. To confirm this, pass time={argument}. If they are a panel, "
@@ -112,9 +108,9 @@ class RowOrder:
                 )
             objections.insert(0, objection)
         if self._is_one_series:
-            self._refuse_panel([column[self._order] for column in columns])
+            refuse_panel([column[self._order] for column in columns], self._cells[self._order])
         if objection := next(filter(None, objections), None):
-            raise DataError(f"Without time=, rows are taken in the order of the index, but {objection} {_INSIST}")
+            raise DataError(f"Without time=, rows are taken in the order of the index, but {objection} {INSIST}")
         if not is_confirmed:
             self._refuse_stale_index()
         return ()
@@ -128,7 +124,8 @@ class RowOrder:
         times, segments = column[rows], self._segments[rows]
         inside = np.flatnonzero(np.diff(segments) == 0)
         is_dated = looks_dated(times)
-        if not len(inside) or not (is_dated or is_named or times.dtype.kind in "iuf" or _starts_with_years(times)):
+        is_numeric = times.dtype.kind in "iuf" or are_years(_as_numbers(times[1:_OPENING_ROWS]))
+        if not len(inside) or not (is_dated or is_named or is_numeric):
             return None, False
 
         def name_row(position: int) -> str:
@@ -177,49 +174,7 @@ class RowOrder:
         """Whether the first rows already show that these numbers are no counter, and too small for years or dates."""
         rows = self._order[:_OPENING_ROWS]
         opening = column[rows[self._segments[rows] == self._segments[rows[0]]]].dropna()
-        return opening.has_duplicates and opening.max() < YEARS[0]
-
-    def _refuse_panel(self, columns: list[pd.Index]) -> None:
-        """The columns are in the order of the index."""
-        cells = self._cells[self._order]
-        labels = [_Labels(column) for column in columns]
-        labels = [column for column in labels if 1 < len(column.counts) <= len(self._cells) / 1.5]
-        for pair in combinations(labels, 2):
-            slow, fast = sorted(pair, key=lambda column: len(column.changes))
-            if _are_unit_and_wave(slow, fast):
-                is_swapped = names_a_unit(fast.name) or (slow.is_time and not names_a_unit(slow.name))
-                unit, time = (fast, slow) if is_swapped else (slow, fast)
-                raise DataError(
-                    f"The rows look like a panel: the values of {shown(time.name)} recur for each {shown(unit.name)}. "
-                    f"As one series, lags would run from one unit into another. Pass unit={unit.name!r} and "
-                    f"time={time.name!r}. If the two columns together count the time of one series, pass "
-                    f"time={[slow.name, fast.name]!r}. {_INSIST}"
-                )
-        for column in labels:
-            if not column.is_in_blocks and (ends := column.cycle_ends()) is not None and _jumps(cells, ends):
-                raise DataError(
-                    f"The rows look like a panel: column {shown(column.name)} starts again {len(ends):,} times, and "
-                    "the values jump there. Add a column of units, and pass it as unit=, with "
-                    f"time={column.name!r}. {_INSIST}"
-                )
-            is_block = column.is_in_blocks and not column.is_time
-            if names_a_unit(column.name) or (is_block and column.holds_labels and _jumps(cells, column.changes)):
-                raise DataError(
-                    f"The rows look like a panel of {len(column.counts):,} units, named in column "
-                    f"{shown(column.name)}. As one series, lags would run from one unit into another. Pass "
-                    f"unit={column.name!r}, and time= if a column has the times. {_INSIST}"
-                )
-
-    def _runs_on(self, years: pd.Index, part: pd.Index) -> bool:
-        """Whether the values, less their seasonal means, carry on from row to row and from year to year.
-
-        They would not if the parts were units, or the years were ids.
-        """
-        table = pd.DataFrame(self._cells[self._order])
-        table -= table.groupby(np.asarray(part[self._order])).transform("mean")
-        correlations = (table * table.shift()).mean() / table.var()
-        new_years = np.flatnonzero(np.diff(years[self._order]))
-        return bool((correlations.abs() * len(table) ** 0.5 > 2.5).any()) and not _jumps(table.to_numpy(), new_years)
+        return bool(opening.has_duplicates and opening.max() < YEARS[0])
 
     def _refuse_stale_index(self) -> None:
         """Sorting and shuffling both leave the index out of order. It stands if only its order shows any dynamics."""
@@ -242,55 +197,6 @@ class RowOrder:
         return float(((products + centring_bias) ** 2).sum() / len(scores))
 
 
-class _Labels:
-    """A column seen as labels."""
-
-    def __init__(self, column: pd.Index) -> None:
-        self.name, self._column = column.name, column
-        self.codes, distinct = pd.factorize(column, use_na_sentinel=False)
-        self.counts = np.bincount(self.codes)
-        self.changes = np.flatnonzero(np.diff(self.codes))  # the last row of each run but the last
-        self.is_in_blocks = len(self.changes) == len(self.counts) - 1
-        known = pd.Index(distinct).dropna()
-        self.holds_labels = known.dtype.kind != "f" or bool((known.to_numpy(np.float64) % 1 == 0).all())
-        self.is_plainly_time = names_a_time(self.name) or looks_dated(known)
-        self.is_time = self.is_plainly_time or (are_years(known) and not names_a_unit(self.name))
-
-    def crosses(self, other: _Labels) -> bool:
-        """Whether each pair of labels occurs once at most, and many do, beyond what chance would bring."""
-        rows = len(self.codes)
-        if self.counts.max() > len(other.counts) or other.counts.max() > len(self.counts):
-            return False
-        expected_repeats = (self.counts @ self.counts) * (other.counts @ other.counts / rows**2) / 2
-        is_orderly = self.is_in_blocks and (other.codes == np.arange(rows) % len(other.counts)).all()
-        is_dense = rows >= 0.4 * len(self.counts) * len(other.counts)
-        if not is_orderly and not (is_dense and expected_repeats > _SURPRISE):
-            return False
-        return len(pd.unique(self.codes * len(other.counts) + other.codes)) == rows
-
-    def restarts(self, other: _Labels) -> bool:
-        """Whether the other column rises within each of these blocks, and falls between them."""
-        if not self.is_in_blocks or other._column.dtype.kind not in "iuf":
-            return False
-        steps = np.diff(other._column.to_numpy(np.float64, na_value=np.nan))
-        within = np.delete(steps, self.changes)
-        is_rising = (within >= 0).all() and np.count_nonzero(within) >= _LEAST_COUNTER_ROWS
-        return bool(is_rising and (steps[self.changes] < 0).mean() > _MOSTLY)
-
-    def cycle_ends(self) -> Integers | None:
-        """The rows after which this column counts from the start again, unless it is a cycle of the calendar."""
-        steps = np.diff(self.codes)
-        is_count = ((steps == 1) | (self.codes[1:] == 0)).all() and len(self.counts) not in _CALENDAR_CYCLES
-        return np.flatnonzero(steps < 0) if is_count and not named_part(self.name) else None
-
-
-def _are_unit_and_wave(slow: _Labels, fast: _Labels) -> bool:
-    """In either order. A day beside its hours, or a yearly figure beside its months, is one series."""
-    if fast.is_time and (not slow.holds_labels or (slow.is_in_blocks and slow.is_plainly_time)):
-        return False
-    return slow.crosses(fast) or (not slow.is_time and slow.restarts(fast))
-
-
 def _years_and_parts(columns: list[pd.Index]) -> Iterator[tuple[pd.Index, pd.Index, pd.Index]]:
     """Each pair of columns that could be a year and a part of it, with the times that they would give."""
     complete = [column for column in columns if not column.hasnans and not names_a_unit(column.name)]
@@ -301,20 +207,9 @@ def _years_and_parts(columns: list[pd.Index]) -> Iterator[tuple[pd.Index, pd.Ind
                 yield years, part, times
 
 
-def _jumps(cells: Floats, changes: Integers) -> bool:
-    """Whether some variable changes far more after these rows than after the others."""
-    if len(changes) < 3:
-        return False
-    with np.errstate(over="ignore"):
-        squares = pd.DataFrame(np.diff(cells, axis=0) ** 2)
-    between, within = squares.iloc[changes].median(), squares.drop(index=pd.Index(changes)).median()
-    least_ratio = np.exp(8 / np.sqrt(len(changes)))  # about 3.5 standard errors of the log of a median square
-    return bool(((between > least_ratio * within) & (within > 0)).any())
-
-
-def _starts_with_years(column: pd.Index) -> bool:
-    """Also as text, and after a stray cell."""
-    return are_years(pd.Index(pd.to_numeric(column[1:_OPENING_ROWS].astype(str), errors="coerce")))
+def _as_numbers(column: pd.Index) -> pd.Index:
+    """NaN for text that spells none."""
+    return pd.Index(pd.to_numeric(pd.Series(column.astype(str)), errors="coerce"), dtype=np.float64)
 
 
 def _has_usual_step(steps: Integers) -> bool:

@@ -91,7 +91,7 @@ def _seasons(times: pd.Index, step: pd.Timedelta | float) -> pd.Index | Floats |
     if days < 6:
         return stamps.day_of_week + 1
     if days < 12:
-        return pd.Index(np.minimum((stamps.day_of_year.to_numpy() - 1) // 7 + 1, 52), dtype=int)
+        return np.asarray((stamps.day_of_year - 1) // 7 + 1, dtype=np.float64).clip(max=52)
     if days < 85:
         return stamps.month
     return stamps.quarter if days < 300 else None
