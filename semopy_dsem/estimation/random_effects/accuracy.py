@@ -7,11 +7,10 @@ are counted in operations and never timed, so every run makes the same choices.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from ...system import Floats
+from ..linear_algebra import semidefinite
 from ..optimize import information_by_differences
 from .model import Integration, RandomEffectsModel
 from .quadrature import Rule
@@ -24,7 +23,7 @@ _GRID_TOLERANCE = {1: 0.002, 2: 0.004, 3: 0.1}
 _PAIRS_PER_ROUGHNESS, _USUAL_ROTATIONS, _MOST_ROTATIONS = 400, 8, 64
 _NORMAL = 1e-10  # a roughness that is only rounding
 _CHEAP_WORK = 3e6  # of one pass over the data, in the units of `Block.work`
-_SHORT_SERIES, _LONG_SERIES = 25, 100  # rows of the median unit
+_SHORT_SERIES = 25  # rows of the median unit
 
 
 def first_rule(model: RandomEffectsModel) -> Rule:
@@ -59,35 +58,36 @@ def refined(model: RandomEffectsModel, integration: Integration) -> Integration:
     return integration
 
 
-@dataclass(frozen=True, eq=False)
 class _Reintegrated:
-    """The marginal likelihood itself, near the point that the proposals were made for."""
-
-    model: RandomEffectsModel
-    proposals: Sites
-    rule: Rule
+    """The marginal likelihood itself near one point, with a metric that sets the steps of its differences."""
 
     has_cheap_information = has_analytic_information = False
     rows = 0
 
+    def __init__(self, model: RandomEffectsModel, proposals: Sites, rule: Rule, metric: Floats) -> None:
+        self._model, self._proposals, self._rule, self._metric = model, proposals, rule, metric
+
     def at(self, internal: Floats) -> SurrogatePoint | None:
-        return point_of(self.model, self.model.integrate(internal, self.proposals, self.rule))
+        point = point_of(self._model, self._model.integrate(internal, self._proposals, self._rule))
+        if point is not None:
+            point.known_metric = self._metric
+        return point
+
+
+def _rule_for_differences(model: RandomEffectsModel, rule: Rule) -> Rule:
+    if rule.dimensions > 2 and np.median(model.rows) >= _SHORT_SERIES:
+        return first_rule(model)
+    return Rule(rule.dimensions, min(rule.points, 9 if rule.dimensions == 1 else 5), min(rule.rotations, 4))
 
 
 def missed_information(model: RandomEffectsModel, integration: Integration) -> Floats:
     """The observed information by differences of the score, less the surrogate's, which is right in long series."""
-    nothing, rule = np.zeros((len(integration.internal),) * 2), first_rule(model)
-    if is_costly(model):
+    nothing, modelled = np.zeros((len(integration.internal),) * 2), point_of(model, integration)
+    if is_costly(model) or modelled is None:
         return nothing
-    if np.median(model.rows) < _SHORT_SERIES:
-        rule = Rule(
-            rule.dimensions,
-            min(integration.rule.points, 9 if rule.dimensions == 1 else 5),
-            min(integration.rule.rotations, 4),
-        )
-    likelihood = _Reintegrated(model, integration.proposals, rule)
-    base, modelled = likelihood.at(integration.internal), point_of(model, integration)
-    if base is None or modelled is None:
-        return nothing
-    missed = information_by_differences(likelihood, base) - modelled.observed_information()
+    information = modelled.observed_information()
+    metric = semidefinite(information) + 1e-4 * modelled.metric()
+    likelihood = _Reintegrated(model, integration.proposals, _rule_for_differences(model, integration.rule), metric)
+    base = likelihood.at(integration.internal)
+    missed = nothing if base is None else information_by_differences(likelihood, base) - information
     return missed if np.isfinite(missed).all() else nothing

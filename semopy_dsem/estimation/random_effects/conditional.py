@@ -6,7 +6,9 @@ leaves a quadratic `h' u - u' J u / 2` in its means `u`, which is integrated exa
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ from .pieces import Batch
 from .stacks import identity, inverse_and_log_determinant, product, transposed
 from .within import Regime, Within
 
+_MOST_THREADS = 4
 _CHUNK_CELLS = 2_000_000  # what one pass of the filter holds at a time, so that it stays in the processor's cache
 
 
@@ -47,10 +50,17 @@ class Block:
         nodes = effects.shape[1]
         cells = np.broadcast_to(cells, (len(cells), nodes))
         edges = np.linspace(0, nodes, min(nodes, 1 + nodes * self.work // _CHUNK_CELLS) + 1).astype(int)
-        parts = [
-            self._evaluate(cells[:, chunk, None], slopes, effects[:, chunk], mean_root)
-            for chunk in map(slice, edges[:-1], edges[1:])
-        ]
+        chunks = list(map(slice, edges[:-1], edges[1:]))
+
+        def evaluate_chunk(chunk: slice) -> Evaluation:
+            with np.errstate(all="ignore"):
+                return self._evaluate(cells[:, chunk, None], slopes, effects[:, chunk], mean_root)
+
+        if len(chunks) == 1:
+            return evaluate_chunk(chunks[0])
+        # NumPy's loops release the interpreter, and the chunks do not depend on the number of threads.
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+            parts = list(pool.map(evaluate_chunk, chunks))
         return Evaluation(*(np.concatenate(arrays, axis=-2) for arrays in zip(*parts, strict=True)))
 
     def _evaluate(self, fixed: Floats, slopes: Floats, effects: Floats, mean_root: Floats) -> Evaluation:

@@ -7,17 +7,19 @@ from functools import cache
 
 import numpy as np
 
-from ...errors import ConvergenceError, OptionError
+from ...errors import ConvergenceError
 from ...phrases import listed
 from ...system import Floats
 from ..linear_algebra import diagonal_scale, regularised, semidefinite
 from ..multilevel import PanelProblem
 from ..optimize import Likelihood, OptimizeResult
 from .accuracy import first_rule, is_costly, missed_information, refined
+from .curvature import with_curvature
 from .first_waves import WorkingTable, has_ridge
 from .maximisation import FAR_DRIFT, Maximiser, adapted
 from .model import Integration, RandomEffectsModel
 from .quadrature import Rule
+from .refusals import require_own_start, require_varying_units
 from .starting_values import Start, starts
 from .surrogate import SurrogatePoint, point_of
 
@@ -63,14 +65,6 @@ class MarginalPoint:
         return mean[:, : self._effects], covariance[:, : self._effects, : self._effects]
 
 
-def _require_own_start(problem: PanelProblem) -> None:
-    if problem.start in ("stationary", "zero"):
-        raise OptionError(
-            f"initial='{problem.start}' cannot be used with rv(): a normal slope can pass 1, so some units have no "
-            "long-run mean or variance to start from. Leave initial= out, or use initial='free'."
-        )
-
-
 def _first_integration(model: RandomEffectsModel, internal: Floats, rule: Rule, tolerance: float) -> Integration | None:
     try:
         return adapted(model, internal, model.first_proposals(internal), rule, tolerance)
@@ -98,7 +92,8 @@ def maximise_marginal_likelihood(
     problem: PanelProblem, start: Mapping[str, float] | None
 ) -> tuple[Likelihood | None, OptimizeResult | None, list[str]]:
     """A `start` is used if it has every parameter. The optimum is None if no start gives the data a density."""
-    _require_own_start(problem)
+    require_own_start(problem)
+    require_varying_units(problem)
     optimum = None
     for first in starts(problem, start or {}):
         table, optimum = _maximum_from(problem, first)
@@ -115,7 +110,7 @@ def maximise_marginal_likelihood(
 
 
 def marginal_likelihood_at(problem: PanelProblem, internal: Floats) -> MarginalPoint:
-    _require_own_start(problem)
+    require_own_start(problem)
     table = WorkingTable(problem, moves_first_waves=has_ridge(problem, internal))
     model = RandomEffectsModel(table.cells, table.shrinkage)
     settled = _first_integration(model, table.inward(internal), first_rule(model), _SETTLED)
@@ -128,7 +123,7 @@ def marginal_likelihood_at(problem: PanelProblem, internal: Floats) -> MarginalP
 
     @cache
     def information() -> Floats:
-        measured = model.measure_curvature(integration, 1 / diagonal_scale(point.metric()))
+        measured = with_curvature(model, integration, 1 / diagonal_scale(point.metric()))
         return (point_of(model, measured) or point).observed_information() + missed_information(model, measured)
 
     return MarginalPoint(problem, table, point, information)

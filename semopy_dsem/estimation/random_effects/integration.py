@@ -75,6 +75,9 @@ class Integral(NamedTuple):
     centre: Floats  # the next proposal's mean and covariance, as effects
     covariance: Floats
     shrinkage: Floats  # turns second derivatives given the effects into those of the integral
+    axes: Floats  # the effects' change for a unit step of the nodes
+    parameter_changes: Floats  # that of the score of the level 1 parameters
+    remainder: Floats  # the covariance of what is left of that score, summed over the block, with a leading axis of 1
     roughness: Floats  # the variance of the log weights, which is 0 for a normal posterior
     drift: Floats  # how far the next proposal is from this one, as twice the Kullback-Leibler divergence
     is_cut_short: Flags  # the next proposal is only part of the way
@@ -119,6 +122,11 @@ class Nodes:
         leading = (along_axes[:, :count] - cross.mT @ axes[:, count:]) @ self.inverse_axes
         return np.block([[symmetric(leading), cross.mT], [cross, of_means]])
 
+    def _remainder(self) -> Floats:
+        own = slice(self.size, None)
+        left = self.gradients[:, own] - self.gradient[:, own, None] - self.changes[:, own] @ self.nodes
+        return np.tensordot(left * self.weights, left, ([0, 2], [0, 2]))[None]
+
     def integral(self, is_fine: bool, pace: Floats) -> Integral:
         """Each unit's next proposal goes the share `pace` of the way to its quadratic's posterior.
 
@@ -151,6 +159,9 @@ class Nodes:
             self.centre + times(self.axes, following.move),
             following.covariance,
             following.shrinkage,
+            self.axes,
+            self.changes[:, self.size :],
+            self._remainder(),
             roughness,
             drift,
             is_cut_short=(share < 1) | (precision != self.precision).any(axis=(1, 2)),

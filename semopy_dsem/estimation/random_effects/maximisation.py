@@ -15,6 +15,7 @@ from ...system import Floats
 from ..linear_algebra import Factor, diagonal_scale, regularised, semidefinite
 from ..optimize import Constraints, NewtonOptimizer, OptimizeResult
 from .accuracy import first_rule, is_costly, missed_information, refined
+from .curvature import with_curvature
 from .model import Integration, RandomEffectsModel
 from .quadrature import Rule
 from .semidefinite import Cone
@@ -28,6 +29,7 @@ _SLOW = 0.6  # the ratio of a step to the one before it
 _STALE = 0.01  # the relative change of a variance that calls for a new curvature
 _SLACK, _COARSE_SLACK = 0.05, 2.0  # how far a step may seem to lower the log-likelihood
 _USUAL_TURNS, _NO_GAIN = 12, 0.002
+_MOST_FAILURES = 12
 _CREDIBLE_GAIN = 10.0  # of a surrogate that is still rising
 _LEAST_DAMPING, _MOST_DAMPING = 0.001, 1e4
 
@@ -54,7 +56,7 @@ def adapted(
         is_swinging = (drift > _SLOW * before) & (drift > tolerance) & ~integration.integral.is_cut_short
         pace = np.where(is_swinging, np.maximum(pace / 2, 0.1), pace)
         proposals, before = integration.proposals, drift
-    return integration if np.median(drift) <= max(tolerance, FAR_DRIFT) else None
+    return integration if drift.mean() <= max(tolerance, 4 * FAR_DRIFT) else None
 
 
 class Maximiser:
@@ -68,6 +70,7 @@ class Maximiser:
         self._measured_at = np.full(len(self._scales), np.inf)
         self._cones: list[Cone] = []
         self._damping, self._distance, self._rate, self._turns = 0.0, np.inf, 0.0, 0
+        self._failures = 0  # steps to where the integral could not be found
 
     def _here(self) -> SurrogatePoint:
         point = point_of(self._model, self._integration)
@@ -126,7 +129,7 @@ class Maximiser:
         return None
 
     def _measure(self) -> None:
-        self._integration = self._model.measure_curvature(self._integration, self._scales)
+        self._integration = with_curvature(self._model, self._integration, self._scales)
         self._measured_at = self._integration.internal
 
     def _correct(self) -> None:
@@ -137,7 +140,7 @@ class Maximiser:
         """Moves to the surrogate's maximum, or returns that if the likelihood's is within `tolerance` of it."""
         here = self._here()
         self._turns += 1
-        while self._damping < _MOST_DAMPING:
+        while self._damping < _MOST_DAMPING and self._failures < _MOST_FAILURES:
             if found := self._maximise_surrogate(here):
                 optimum, point = found
                 gain = point.objective - here.value
@@ -171,6 +174,7 @@ class Maximiser:
         there = point_of(self._model, trial)
         slack = (_SLACK if rule.is_fine else _COARSE_SLACK) + 0.1 * float(before.integral.drift.sum())
         is_comparable = rule == before.rule and not rule.is_simplex
+        self._failures += there is None
         if trial is None or there is None or (is_comparable and there.value < least_value - slack):
             return False
         self._integration = trial

@@ -17,11 +17,10 @@ from .conditional import Block
 from .integration import LEAST_SPREAD, Integral, Nodes, Proposal
 from .pieces import Pieces
 from .quadrature import Rule
-from .sites import Prior, Sites, symmetric
+from .sites import Prior, Sites
 from .within import Within
 
 _BLOCK_UNITS, _BLOCK_CELLS = 256, 500_000
-_DIFFERENCE_STEP = 1e-5  # in standard errors of complete data
 # Draws mix the directions, so they need a wider posterior than a grid does.
 _LEAST_SPREAD_OF_DRAWS = 0.02
 
@@ -53,17 +52,15 @@ class RandomEffectsModel:
         pieces = Pieces(panel, self.within.linear, self.within.inputs)
         count = max(-(-self.units // _BLOCK_UNITS), len(panel.values) * len(panel.variables) // _BLOCK_CELLS)
         edges = np.linspace(0, self.units, min(count, self.units) + 1).astype(int)
-        self._blocks = [
-            Block(self.within, units, list(pieces.batches(units))) for units in map(range, edges, edges[1:])
-        ]
-        self.work = sum(block.work for block in self._blocks)
+        self.blocks = [Block(self.within, units, list(pieces.batches(units))) for units in map(range, edges, edges[1:])]
+        self.work = sum(block.work for block in self.blocks)
         self._metric = RegressionMetric(cells)
         cells_seen = np.count_nonzero(~np.isnan(panel.values)) + np.count_nonzero(~np.isnan(panel.unit_values))
         self.constant = -cells_seen * LOG_TWO_PI / 2
         self.rows = np.bincount(panel.study.unit, panel.is_seen, self.units)
         # Draws follow the order of the units' data and not of their labels, so that relabelling changes nothing.
         totals = np.bincount(panel.study.unit, np.nansum(panel.values**2, axis=1), self.units)
-        self._seeds = np.argsort(np.argsort(totals, kind="stable"))
+        self.seeds = np.argsort(np.argsort(totals, kind="stable"))
         self._nodes: dict[Rule, list[tuple[Floats, Floats]]] = {}
         self.covarying = [self._covarying(group.matrix) for group in self.groups]
 
@@ -111,8 +108,8 @@ class RandomEffectsModel:
 
     def _rule_by_block(self, rule: Rule) -> Iterator[tuple[Block, Floats, Floats]]:
         if rule not in self._nodes:
-            self._nodes[rule] = [rule.nodes_and_weights(self._seeds[block.units]) for block in self._blocks]
-        for block, (nodes, weights) in zip(self._blocks, self._nodes[rule], strict=True):
+            self._nodes[rule] = [rule.nodes_and_weights(self.seeds[block.units]) for block in self.blocks]
+        for block, (nodes, weights) in zip(self.blocks, self._nodes[rule], strict=True):
             report_step()
             yield block, nodes, weights
 
@@ -143,30 +140,3 @@ class RandomEffectsModel:
         return Integration(
             internal, rule, integral, proposal, marginal, sites(integral.normal_gradient, integral.normal_information)
         )
-
-    def measure_curvature(self, integration: Integration, scales: Floats) -> Integration:
-        """Measures the second derivatives in the level 1 parameters at the posterior means, by forward differences."""
-        within, internal, integral = self.within, integration.internal, integration.integral
-        size, steps = len(within.effects), _DIFFERENCE_STEP * scales[within.parameters]
-        moves = np.zeros((1 + len(steps), len(internal)))
-        moves[np.arange(1, len(moves)), within.parameters] = steps
-        if self.cells.is_linear:
-            slopes = within.slopes(internal)
-            trials = [(within.fixed_cells(internal)[:, None] + slopes @ moves[:, within.parameters].T, slopes)]
-        else:
-            trials = [(within.fixed_cells(point)[:, None], within.slopes(point)) for point in internal + moves]
-        gradients = []
-        for block in self._blocks:
-            report_step()
-            centre, root = integral.centre[block.units].T[:, None], integration.proposal.of_units(block.units).mean_root
-            found = [
-                block.evaluate(cells, slopes, centre.repeat(cells.shape[1], axis=1), root) for cells, slopes in trials
-            ]
-            gradient = np.concatenate([one.gradient for one in found], axis=1).transpose(2, 0, 1)
-            gradients.append((gradient[:, :, :1] - gradient[:, :, 1:]) / steps)
-        bends = np.concatenate(gradients)
-        cross = np.ascontiguousarray(bends[:, :size])
-        among = symmetric(bends[:, size:].sum(axis=0)) - np.tensordot(
-            cross, integral.covariance @ cross, ([0, 1], [0, 1])
-        )
-        return integration.with_curvature(integral.shrinkage @ cross, among)

@@ -15,7 +15,7 @@ from ..optimize import NewtonOptimizer, OptimizeResult, multistart
 from .first_waves import steepest_paths
 
 # Of a standardised slope, and of a log variance.
-_SLOPE_VARIANCE, _LOG_VARIANCE_VARIANCE = 0.01, 0.1
+_SLOPE_VARIANCE, _LOG_VARIANCE_VARIANCE = 0.015, 0.5
 _NEWTON_STEPS = 2
 
 
