@@ -211,7 +211,7 @@ def _is_declaration(line: str) -> bool:
 
 def _equations(graph: nx.DiGraph[Any], group: object) -> Iterator[str]:
     """The lines of one level in one group."""
-    effects = {node for node, is_effect in graph.nodes(data="random") if is_effect}  # which `rv` declares
+    effects = {node for node, data in graph.nodes(data=True) if data.get("random")}  # which `rv` declares
 
     def modifier(data: Mapping[str, Any], where: str) -> Modifier | None:
         own = data["groups"].get(group) if group is not None and "groups" in data else data
