@@ -19,8 +19,7 @@ from .prepare.equations import Equations
 from .problem import Problem
 
 _FAR = 10  # for a standardised path
-_SURVEY_STARTS, _MOST_HILLS = 48, 5
-_HILL_MARGIN = 5  # what Whittle's approximation may get wrong of a difference in log-likelihood
+_SURVEY_STARTS, _MOST_HILLS = 48, 7
 _SURVEY_ROWS, _SURVEY_PARAMETERS, _SURVEY_COLUMNS = 60, 80, 50
 
 
@@ -114,10 +113,13 @@ def _spectral_hills(problem: Problem) -> list[Hill]:
     except np.linalg.LinAlgError:
         return []
     tops = starts[:1] if _hints(problem).has_suggested_start else []
-    is_left = values > values.max() - _HILL_MARGIN
+    is_left = np.isfinite(values)
     while is_left.any() and len(tops) < _MOST_HILLS:
-        tied = np.flatnonzero(is_left & (values > values[is_left].max() - 0.03))
+        highest = values[is_left].max()
+        # Climbs stop at many heights along one ridge, so further down a hill stands for a wider range.
+        tied = np.flatnonzero(is_left & (values > highest - 0.03 - 0.1 * (values.max() - highest)))
         is_left[tied] = False
+        tied = sorted(tied[values[tied] > highest - 0.03], key=lambda i: np.abs(points[i]).max())
         tops.append(min(points[tied], key=partial(_has_explosive_loop, problem.main)))
     return list(map(Hill, tops, whittle.at(np.array(tops))[2])) if tops else []
 

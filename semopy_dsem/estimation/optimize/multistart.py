@@ -17,6 +17,7 @@ from .protocol import Likelihood
 
 _SAME_HEIGHT = 1e-6
 _SAME_ROUGH_HEIGHT = 0.02
+_HILL_MARGIN = 6  # the most that the top of a hill is taken to lie below the exact maximum near it
 _SHORT_CELLS = 10_000
 _CELLS_PER_PARAMETER = 40  # fewer make a small sample
 
@@ -101,6 +102,7 @@ class _Search:
         self, likelihood: Likelihood, constraints: Constraints, starts: Iterable[Iterable[Floats]], hints: SearchHints
     ) -> None:
         self.likelihood, self.constraints, self.hints = likelihood, constraints, hints
+        self.survey = hints.survey
         self.is_small = hints.cells < _CELLS_PER_PARAMETER * constraints.size
         if likelihood.has_cheap_information:
             is_cheap = constraints.size < 150
@@ -174,38 +176,42 @@ class _Search:
         """Where the information is costly, only the highest of several rough climbs is finished."""
         optima: list[OptimizeResult] = []
         waiting: list[NewtonOptimizer] = []
-        survey = self.hints.survey
         while len(optima) < 3 and not any(optimum.is_maximum for optimum in optima):
-            while not self._do_agree(waiting):
-                if survey and self._is_rugged(self._highest(waiting)):
-                    hills, survey = self._climb_hills(survey()), None
-                    waiting += hills
-                    if hills:
-                        break
-                optimizer = next(self.optimizers, None)
-                if optimizer is None:
-                    break
-                optimizer.approach(1e-4)
-                waiting.append(optimizer)
+            self._add_climbs(waiting)
             if not waiting:
                 break
             top = max(optimizer.point.value for optimizer in waiting)
             best = next(optimizer for optimizer in waiting if optimizer.point.value > top - 1e-3)
             best.approach(1e-8)
-            optima.append(best.finish())
+            if not any(abs(best.point.value - failed.point.value) < _SAME_ROUGH_HEIGHT for failed in optima):
+                optima.append(best.finish())
             waiting = [one for one in waiting if one.point.value < top - _SAME_ROUGH_HEIGHT and one is not best]
         return optima
 
-    def _climb_hills(self, hills: list[Hill]) -> list[NewtonOptimizer]:
-        climbs = []
-        for hill in hills:
-            if optimizer := _optimizer(self.likelihood, self.constraints, [hill.top]):
-                is_lacking = hill.information.diagonal() == 0
-                shares = np.where(np.outer(is_lacking, is_lacking), 1.0, 1e-6)
-                optimizer.curvature = hill.information + shares * optimizer.metric
-                optimizer.approach(1e-4)
-                climbs.append(optimizer)
-        return climbs
+    def _add_climbs(self, climbs: list[NewtonOptimizer]) -> None:
+        while not self._do_agree(climbs):
+            if self.survey and self._is_rugged(self._highest(climbs)):
+                hills, self.survey = self.survey(), None
+                if sum(self._climb_hill(hill, climbs) for hill in hills):
+                    self.optimizers = iter(())
+            optimizer = next(self.optimizers, None)
+            if optimizer is None:
+                return
+            optimizer.approach(1e-4)
+            climbs.append(optimizer)
+
+    def _climb_hill(self, hill: Hill, climbs: list[NewtonOptimizer]) -> bool:
+        optimizer = _optimizer(self.likelihood, self.constraints, [hill.top])
+        if optimizer is None:
+            return False
+        is_lacking = hill.information.diagonal() == 0
+        shares = np.where(np.outer(is_lacking, is_lacking), 1.0, 1e-6)
+        optimizer.curvature = hill.information + shares * optimizer.metric
+        rival = max((climb.point.value for climb in climbs), default=-np.inf)
+        if optimizer.point.value > rival - _HILL_MARGIN:
+            optimizer.approach(1e-4, rival)
+        climbs.append(optimizer)
+        return True
 
     @staticmethod
     def _highest(climbs: list[NewtonOptimizer]) -> list[NewtonOptimizer]:

@@ -23,6 +23,7 @@ _CONVERGED = 1e-11  # squared distance to the maximum, in standard errors
 _NEARLY = 1e-6
 _MANY_PARAMETERS = 300
 _STALLED, _MOST_STALLS = 1e-8, 8  # along a flat ridge, rounding alone keeps the steps going
+_PACE_STEPS = 8
 
 
 class OptimizeResult(NamedTuple):
@@ -56,8 +57,11 @@ class NewtonOptimizer:
         by_chance = len(score) if len(score) > _MANY_PARAMETERS else 0  # the slope at a consistent estimate
         return bool(score @ (score / self.metric.diagonal()) < 0.02 * self.likelihood.rows + by_chance)
 
-    def approach(self, tolerance: float = 1e-5) -> None:
-        """Get near a maximum without the observed information: by Fisher scoring if that is cheap, or else by BFGS."""
+    def approach(self, tolerance: float = 1e-5, rival: float = -np.inf) -> None:
+        """Get near a maximum without the observed information: by Fisher scoring if that is cheap, or else by BFGS.
+
+        BFGS pauses once its pace is too slow to catch the `rival` value.
+        """
         if self.likelihood.has_cheap_information:
             for _ in range(25):
                 if self._is_near() or not self._advance(self.point.expected_information(), 0.1):
@@ -73,11 +77,15 @@ class NewtonOptimizer:
                 if self.point.value - before.value < 0.01 * abs(before.value) / len(self.metric):
                     break
             self.curvature = self.metric.copy()
-        self._bfgs(self.curvature, tolerance)
+        self._bfgs(self.curvature, tolerance, rival)
 
-    def _bfgs(self, curvature: Floats, tolerance: float) -> None:
+    def _bfgs(self, curvature: Floats, tolerance: float, rival: float) -> None:
+        values: list[float] = []
         for _ in range(150 + 5 * len(curvature)):
             before = self.point
+            values.append(before.value)
+            if len(values) > _PACE_STEPS and rival - values[-1] > 0.05 + 5 * (values[-1] - values[-1 - _PACE_STEPS]):
+                return
             if not self._advance(curvature, tolerance):
                 return
             step, change = self.point.internal - before.internal, before.score - self.point.score
