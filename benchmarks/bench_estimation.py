@@ -4,17 +4,27 @@ import re
 import sys
 import tracemalloc
 import warnings
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from time import process_time
+from statistics import median
+from time import perf_counter, process_time
 
 import numpy as np
 import pandas as pd
-from harness import Contest, Job
+from harness import Contest, Job, SelfTimed
 
 import semopy_dsem as dsem
+from semopy_dsem.data import series_for
+from semopy_dsem.estimation.fitting import maximum_likelihood
+from semopy_dsem.identifiability import check
+from semopy_dsem.options import FitOptions
+from semopy_dsem.syntax import read_model
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests" / "support"))
+from latent_loops import latent_loop
+from random_models import network_model
 from simulated import simulate, with_holes
 
 PANEL = {"unit": "id", "time": "t"}
@@ -131,21 +141,35 @@ def diary(people, seed):
     return frame.assign(day=frame.t // 4, t=frame.t % 4)
 
 
-def diary_fit(people, se, seed):
-    return Contest(partial(fit, freed(var(4)), diary(people, seed), **PANEL, day="day", se=se))
-
-
 def each_unit(people, seed):
     return Contest(partial(dsem.Model("y0 ~ L1(y0) + L1(y1)").fit_units, diary(people, seed), **PANEL, day="day"))
 
 
 def scores(rows, seed):
     result = fit(freed(dynamic_factor(10)), with_holes(simulate(dynamic_factor(10), rows, seed), 0.1, seed))
-    return Contest(lambda: type(result)(result._fit).factor_scores())
+    return Contest(lambda: type(result)(replace(result._fit)).factor_scores())
+
+
+def loops(seed):
+    cases = [latent_loop(seed + i) for i in range(5)]
+
+    def seconds(text, frame):
+        began = perf_counter()
+        with suppress(dsem.ConvergenceError, dsem.UnidentifiedError):  # some samples have no maximum
+            fit(text, frame)
+        return perf_counter() - began
+
+    return Contest(lambda: SelfTimed(median(seconds(text, frame) for text, _, frame in cases), None))
+
+
+def network(seed):
+    text = network_model(seed, 1_000)
+    values = {row.name: 0.2 for row in dsem.Model(text).specification.paths}
+    return Contest(partial(fit, text, dsem.simulate(text, 2_000, seed=seed, values=values)))
 
 
 def jobs():
-    for size, rows, target in ((4, 200, None), (20, 2_000, 3), (20, 20_000, None)):
+    for size, rows, target in ((4, 200, None), (20, 2_000, 4), (20, 20_000, None)):
         yield Job(
             "fit a ring with lags",
             f"{size} variables, {rows:,} rows",
@@ -158,12 +182,13 @@ def jobs():
         "200 variables, 2,000 rows",
         lambda seed: Contest(partial(fit, freed(ring(200)), simulate(ring(200), 2_000, seed))),
     )
-    for count in (3, 10):
+    for count, target in ((3, 2), (10, None)):
         yield Job(
             "fit a static SEM",
             f"{3 * count} indicators, 1,000 rows",
             partial(against_semopy, factors(count), 1_000),
             "semopy",
+            target,
         )
     for size, rows, target in ((3, 200, None), (10, 30_000, None), (10, 300_000, 10)):
         yield Job(
@@ -179,13 +204,8 @@ def jobs():
         yield Job(
             "fit a VAR, 10% missing", f"{size} variables, {rows:,} rows", prepare, peer, 5 if rows == 1_000 else None
         )
-    for people in (8, 80, 800):
-        yield Job(
-            "fit a diary panel", f"4 variables, {people} people, 56 prompts", partial(diary_fit, people, "observed")
-        )
-    yield Job(
-        "fit a diary panel, clustered errors", "4 variables, 80 people, 56 prompts", partial(diary_fit, 80, "cluster")
-    )
+    yield Job("fit a latent variable in a loop", "median of 5 random models, 200 to 500 rows", loops, most_seconds=1.4)
+    yield Job("fit a loop network", "1,000 variables, 2,000 rows", network, most_seconds=6)
     for people in (8, 80):
         yield Job("fit each unit", f"{people} people, 56 prompts", partial(each_unit, people))
     for rows in (2_000, 20_000):
@@ -198,7 +218,6 @@ DESIGNS = {
     "feedback loop, 500 rows": (LOOP, {"rows": 500}, 0.0),
     "dynamic factor, 500 rows": (dynamic_factor(4), {"rows": 500}, 0.0),
     "30% of cells missing, source included, 500 rows": (GAPPY, {"rows": 500, "persistence": 0.6}, 0.3),
-    "panel, 200 units of 10 waves": (GAPPY, {"rows": 10, "units": 200, "between": 1.0, "persistence": 0.5}, 0.0),
 }
 
 
@@ -207,7 +226,7 @@ def covered(design, seed):
     truth, shape, holes = DESIGNS[design]
     frame = with_holes(simulate(truth, seed=seed, **shape), holes, seed)
     try:
-        intervals = fit(freed(truth), frame, **(PANEL if "units" in shape else {})).conf_int().dropna()
+        intervals = fit(freed(truth), frame).conf_int().dropna()
     except dsem.DsemError:
         return None
     paths = pd.Series({row.name: float(row.value) for row in dsem.Model(truth).specification.paths})
@@ -227,18 +246,31 @@ def coverage(replications):
         yield f"| {design} | {rates.mean():.1%} | {rates.min():.1%} | {rates.max():.1%} | {failed} |"
 
 
-def short_panel():
-    frame = simulate("y ~ 0.5*L1(y)", 10, units=2_000, between=1.0)
-    centred = frame.assign(y=frame.y - frame.groupby("id").y.transform("mean"))
-    yield "| Autoregression of 0.5, 2,000 units of 10 waves | estimate | standard error |"
-    yield "|---|---|---|"
-    for name, data, intercepts in (
-        ("random intercepts (the default)", frame, "random"),
-        ("pooled", frame, "pooled"),
-        ("centred on each unit's mean, pooled", centred, "pooled"),
-    ):
-        result = fit("y ~ L1(y)", data, **PANEL, intercepts=intercepts)
-        yield f"| {name} | {result.params.iloc[0]:.3f} | {result.std_errors.iloc[0]:.3f} |"
+def highest_maximum(seed):
+    """The log-likelihood of the default search and of a climb from the truth, or NaN, and the search's seconds."""
+    text, values, frame = latent_loop(seed)
+    specification, options = read_model(text), FitOptions(allow_unidentified=True)
+    verdicts, series = check(specification, timeout=0), series_for(specification, frame, options)
+
+    def loglik(start):
+        try:
+            return maximum_likelihood(verdicts, series, options, start).loglik
+        except dsem.DsemError:
+            return np.nan
+
+    began = process_time()
+    return loglik(None), process_time() - began, loglik(values)
+
+
+def maxima(models):
+    from joblib import Parallel, delayed
+
+    found, seconds, guided = np.array(Parallel(n_jobs=-1)(map(delayed(highest_maximum), range(models)))).T
+    yield "| A latent variable in a loop | below the climb from the truth | above it | no maximum | median s | 90% s |"
+    yield "|---|---|---|---|---|---|"
+    lower, higher = (~(found > guided - 0.002) & ~np.isnan(guided)).sum(), (found > guided + 0.002).sum()
+    middle, most = np.quantile(seconds, [0.5, 0.9])
+    yield f"| {models} random models | {lower} | {higher} | {np.isnan(found).sum()} | {middle:.2f} | {most:.2f} |"
 
 
 def cost(call):
@@ -259,11 +291,10 @@ def growth():
     for name, prepare in (
         ("dynamic factor, 2,000 to 20,000 rows", lambda k: against_dynamic_factor(10, 2_000 * k, False, 0)),
         ("VAR with 10% missing, 1,000 to 10,000 rows", lambda k: against_varmax(5, 1_000 * k, False, 0)),
-        ("diary panel, 80 to 800 people", lambda k: diary_fit(80 * k, "observed", 0)),
     ):
         time, memory = cost(prepare(10).ours) / cost(prepare(1).ours)
         yield f"| {name} | {time:.1f} | {memory:.1f} |"
 
 
-def studies(replications=1_000):
-    return "\n\n".join("\n".join(table) for table in (coverage(replications), short_panel(), growth()))
+def studies(replications=1_000, models=500):
+    return "\n\n".join("\n".join(table) for table in (coverage(replications), maxima(models), growth()))

@@ -3,8 +3,11 @@
 import numpy as np
 import pytest
 from judging_data import VAR1, panel
+from latent_loops import latent_loop
+from random_models import network_model
 
 import semopy_dsem as dsem
+from semopy_dsem.estimation.likelihood.whittle import WhittleLikelihood
 
 pytestmark = pytest.mark.filterwarnings("ignore::semopy_dsem.DsemWarning")
 
@@ -25,3 +28,39 @@ def test_a_latent_loop_reaches_the_maximum_near_the_truth():
     frame = dsem.simulate(text.format(*(f"{value}*" for value in truth)), 500, seed=1)  # most starts end 31 lower
     guided = dsem.Model(text.format(*(f"start({value})*" for value in truth))).fit(frame)
     assert dsem.Model(text.format(*[""] * 9)).fit(frame).loglik >= guided.loglik - 1e-4
+
+
+@pytest.mark.parametrize("seed", [2, 7, 14])
+def test_random_latent_loop_is_no_lower_than_the_climb_from_the_truth(seed):
+    text, values, frame = latent_loop(seed)
+    fit = dsem.Model(text).fit(frame)._fit
+    truth = np.array([values[parameter.name] for parameter in fit.table.parameters])
+    assert fit.loglik >= fit.refit(start=truth).loglik - 1e-4
+
+
+def test_whittles_score_and_information_are_near_the_exact_ones():
+    text = "f =~ a + b\nf ~ L1(f) + c + x\nc ~ f + L1(x) + L2(c)\na ~~ c"
+    values = {row.name: 0.3 for row in dsem.Model(text).specification.paths if not row.is_fixed}
+    fit = dsem.Model(text).fit(dsem.simulate(text, 600, seed=0, values=values))._fit
+    problem = fit.problem
+    whittle, point = WhittleLikelihood(problem.main, problem.sample), problem.internal(fit.named(fit.theta))
+    step = 1e-6 * np.random.default_rng(0).standard_normal(len(point))
+    heights, scores, informations = whittle.at(np.array([point, point + step, point - step]))
+    assert scores[0] @ step == pytest.approx((heights[1] - heights[2]) / 2, rel=1e-4)
+    exact, has = problem.likelihood.at(point).expected_information().diagonal(), whittle.metric > 0
+    assert informations[0].diagonal()[has] == pytest.approx(exact[has], rel=0.1)
+
+
+def test_many_parameters_give_the_estimates_of_few(monkeypatch):
+    """Large matrices take other routes through the algebra."""
+    text = network_model(0, 75)
+    values = {row.name: 0.2 for row in dsem.Model(text).specification.paths}
+    frame = dsem.simulate(text, 600, seed=0, values=values)
+    monkeypatch.setattr("semopy_dsem.estimation.linear_algebra._SMALL", 20)
+    monkeypatch.setattr("semopy_dsem.estimation.linear_algebra._SPARSE_SHARE", 0.1)
+    large = dsem.Model(text).fit(frame)
+    monkeypatch.setattr("semopy_dsem.estimation.linear_algebra._SMALL", 10_000)
+    monkeypatch.setattr("semopy_dsem.estimation.optimize.newton._MANY_PARAMETERS", 10_000)
+    small = dsem.Model(text).fit(frame)
+    assert large.params.to_numpy() == pytest.approx(small.params.to_numpy(), abs=1e-6)
+    assert large.std_errors.to_numpy() == pytest.approx(small.std_errors.to_numpy(), rel=1e-4)
