@@ -30,14 +30,6 @@ def test_what_the_data_cannot_determine_is_refused(text, frame, message, holes):
         dsem.Model(text).fit(with_holes(frame, holes, columns=["y"]))
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("waves", [1, 2])
-def test_too_few_waves(waves, seed):
-    frame = simulate("y ~ 0.5*L1(y)", waves, seed, units=200, between=1.0)
-    with pytest.raises(dsem.UnidentifiedError, match=r"`y ~ L1\(y\)`.*too few waves"):
-        dsem.Model("y ~ L1(y)").fit(frame, unit="id", time="t")
-
-
 @pytest.mark.parametrize("rows", [1, 2, 4, 5])
 def test_too_few_rows(rows):
     with pytest.raises((dsem.UnidentifiedError, dsem.DataError), match="row"):

@@ -96,4 +96,4 @@ def test_long_fit_counts_its_steps_where_asked(progress, capsys, monkeypatch):
 
 def test_fit_units_needs_units():
     with pytest.raises(dsem.OptionError, match="unit="):
-        dsem.Model("y ~ L1(y)").fit_units(PANEL)
+        dsem.Model("y ~ L1(y)").fit_units(PANEL[["y"]])

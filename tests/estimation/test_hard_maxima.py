@@ -41,6 +41,7 @@ def test_random_latent_loop_is_no_lower_than_the_climb_from_the_truth(seed):
 def test_whittles_score_and_information_are_near_the_exact_ones():
     text = "f =~ a + b\nf ~ L1(f) + c + x\nc ~ f + L1(x) + L2(c)\na ~~ c"
     values = {row.name: 0.3 for row in dsem.Model(text).specification.paths if not row.is_fixed}
+    values["a ~~ c"] = 0.2
     fit = dsem.Model(text).fit(dsem.simulate(text, 600, seed=0, values=values))._fit
     problem = fit.problem
     whittle, point = WhittleLikelihood(problem.main, problem.sample), problem.internal(fit.named(fit.theta))

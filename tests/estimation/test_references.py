@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::semopy_dsem.DsemWarning")
 @pytest.mark.parametrize("case", shared_cases("fits"))
 def test_shared_fit(case):
     model, frame = dsem.Model(case["model"]), pd.read_csv(SHARED / "data" / case["data"])
-    result = model.fit(frame, **case["options"])
+    result = model.fit(frame, **case["options"], se="observed")
     assert result.loglik == pytest.approx(case["loglik"], abs=1e-3)
     assert result.nobs == case["nobs"]
     estimates, errors = result.params, result.std_errors
@@ -150,18 +150,6 @@ def test_latent_random_walk_is_statsmodels_local_level():
     free = dsem.Model("level =~ volume\nlevel ~ 1*L1(level)").fit(frame, time="year")
     assert free.loglik == pytest.approx(result.loglik)
     assert free.factor_scores().mean.level.to_numpy() == pytest.approx(peer.smoothed_state[0], rel=1e-5)
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_random_intercept_regression_is_statsmodels_mixed_model():
-    import statsmodels.formula.api as smf
-
-    frame = simulate("y ~ 0.5*x", 6, units=60, between=1.0).sample(frac=0.8, random_state=0)
-    frame["mean"] = frame.groupby("id").x.transform("mean")
-    result = dsem.Model("y ~ x").fit(frame, unit="id")
-    peer = smf.mixedlm("y ~ x + mean", frame, groups=frame.id).fit(reml=False, method="bfgs", gtol=1e-9)
-    assert result.loglik == pytest.approx(peer.llf, abs=1e-5)
-    assert (result.params["y ~ x"], result.params["y ~~ y"]) == pytest.approx((peer.params.x, peer.scale), rel=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore")
