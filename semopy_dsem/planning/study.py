@@ -13,7 +13,7 @@ import pandas as pd
 
 from ..display.verdicts import planning_refusal_text
 from ..dynamics import Groups, Population, draw_study, population, simulate_fit
-from ..errors import OptionError, UnidentifiedError
+from ..errors import ModelError, OptionError, UnidentifiedError
 from ..estimation import Fit
 from ..identifiability import Verdicts
 from ..identifiability.designs import check_design, minimum_waves, repairs_for
@@ -44,6 +44,8 @@ class Plan:
 
     def design(self, steps: int, units: int) -> Design:
         options, smallest = self.options, min(self.group_sizes(units)) if units > 1 else 1
+        if units > 1 and smallest < 2:
+            raise OptionError(f"units={units} leaves a group with fewer than two. It counts all groups together.")
         return Design(
             is_panel=units > 1,
             waves=steps,
@@ -184,6 +186,7 @@ def make_plan(
     )
     if labels:
         specification = reread(specification, groups=labels, group_equal=options.group_equal)
+    _require_free_path(specification)
     shares = list(groups.values()) if isinstance(groups, Mapping) else [1] * max(len(labels), 1)
     for share in shares:
         require_whole_number("groups", share, 1)
@@ -206,6 +209,17 @@ def make_plan(
         planned_units=tuple(planned_units),
         shares=tuple(shares),
     )
+
+
+def _require_free_path(specification: Specification) -> None:
+    """A text that was written for `simulate` fixes the very effects whose power is wanted."""
+    paths = specification.paths
+    if all(row.is_fixed for row in paths) and (numbers := [row for row in paths if row.value not in (-1, 0, 1)]):
+        example = {numbers[0].name: float(numbers[0].value)}  # type: ignore[arg-type]
+        raise ModelError(
+            "Every path is fixed at a number, so none would be estimated or tested. Write the model as it will be "
+            f"fitted, and give the true values apart, as in values={example}."
+        )
 
 
 def _as_frame(sources: object) -> object:

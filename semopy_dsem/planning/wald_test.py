@@ -1,14 +1,14 @@
 """The power of a two-sided Wald test, which rejects where `|estimate| > c * standard error`.
 
-With value `v` and standard error `s`, the statistic is noncentral t. By its normal approximation (Abramowitz and
-Stegun, 26.7.10) it passes `c` with probability `Phi((v / s - c') / k)`, for constants that tend to `c` and 1.
+With value `v` and standard error `s` the statistic is noncentral t. So it passes `c` with probability
+`Phi(v / s - c r)`, averaged over the ratio `r` of the estimated error to the true one, whose square is a chi-square
+variable over its degrees of freedom.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from ..syntax import Call, Expression, differentiate, evaluate, exponent_of, nam
 from ..system import Floats
 
 _ESTIMATES = 20_000
+_QUANTILES = 1_000
 
 
 def is_nonlinear(expression: Expression) -> bool:
@@ -26,27 +27,30 @@ def is_nonlinear(expression: Expression) -> bool:
 
 class WaldTest:
     def __init__(self, alpha: float, degrees_of_freedom: float) -> None:
-        self._critical = normal_multiple(1 - alpha)
-        if math.isfinite(degrees_of_freedom):
-            from scipy.special import stdtrit
+        from scipy.special import chdtri, stdtrit
 
+        self._critical, self._ratios = normal_multiple(1 - alpha), np.ones(1)
+        if math.isfinite(degrees_of_freedom):
             self._critical = float(stdtrit(degrees_of_freedom, 1 - alpha / 2))
-        self._centre = self._critical * (1 - 1 / (4 * degrees_of_freedom))
-        self._spread = math.sqrt(1 + self._critical**2 / (2 * degrees_of_freedom))
+            quantiles = chdtri(degrees_of_freedom, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
+            self._ratios = np.sqrt(quantiles / degrees_of_freedom)
 
     def power(self, value: float, error: float, slope: float = 0.0) -> float:
         """`slope` is the growth of the standard error with the estimate."""
+        from scipy.special import ndtr
+
         if not error > 0 or math.isnan(value):
             return math.nan
-        tails = (self._distance(sign * value, error, sign * slope) for sign in (1, -1))
-        return min(sum(NormalDist(0, self._spread).cdf(distance) for distance in tails), 1.0)
+        tails = (ndtr(self._distances(sign * value, error, sign * slope)).mean() for sign in (1, -1))
+        return min(float(sum(tails)), 1.0)
 
-    def _distance(self, value: float, error: float, slope: float) -> float:
+    def _distances(self, value: float, error: float, slope: float) -> Floats:
         """From the least estimate that rejects up to the value, on the scale where estimates have variance 1."""
-        at_zero, damping = error - slope * value, 1 - slope * self._centre
-        if not (abs(slope) > 1e-6 and at_zero > 0 and damping > 0):
-            return value / error - self._centre
-        return math.log(error * damping / at_zero) / slope
+        multiples = self._critical * self._ratios
+        at_zero, damping = error - slope * value, 1 - slope * multiples
+        if not (abs(slope) > 1e-6 and at_zero > 0 and (damping > 0).all()):
+            return value / error - multiples
+        return np.asarray(np.log(error * damping / at_zero) / slope)
 
     def power_of_function(self, expression: Expression, values: Mapping[str, float], covariance: Floats) -> float:
         """The standard error of a product such as `a*b` moves with the estimates, so these are drawn at random."""

@@ -139,6 +139,7 @@ def test_what_is_not_identified_is_refused_with_repairs():
         {"values": {"y ~ z": 1}},
         {"values": 3},
         {"groups": {"a": 0}},
+        {"groups": 3, "units": 4},
         {"by_wave": "slopes"},
         {"sources": {"x": [1, 2, 3]}},
     ],
@@ -160,3 +161,12 @@ def test_an_autoregression_is_found_more_often_than_its_standard_error_suggests(
     found = dsem.power("y ~ L1(y)", 4, 200, values={"y ~ L1(y)": 0.22}, between=1.0).loc["y ~ L1(y)"]
     assert stats.norm.cdf(found.value / found.std_err - 1.97) < 0.8
     assert found.power == pytest.approx(0.841, abs=0.025)
+
+
+def test_a_null_effect_is_found_at_the_level_of_the_test_however_few_the_units():
+    assert dsem.power("y ~ x", 5, 3, values={"y ~ x": 0}, between=1.0).power["y ~ x"] == pytest.approx(0.05, abs=1e-3)
+
+
+def test_a_text_with_every_path_fixed_is_refused_with_the_remedy():
+    with pytest.raises(dsem.ModelError, match=r"values=\{'y ~ x': 0.3\}"):
+        dsem.power("y ~ 0.3*x", 100)

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import count
+from math import inf
 from typing import Any, NamedTuple
 
 from ...errors import DsemError
@@ -42,6 +43,7 @@ _KINDS = tuple(dict.fromkeys(("scale", *_DESIGN_KINDS, *TEXT_KINDS)))
 _SEARCH_SECONDS = 3.0
 _CHECK_SECONDS = 0.5
 _MOST_REPAIRS = 8
+_MOST_ARBITRARY_EDITS = 2
 
 _HELD_IN_GROUPS = {
     "loadings": "the factors are measured alike in all groups",
@@ -122,13 +124,16 @@ class _Search:
             # Past the deadline, only the search for a first repair goes on, and not for long.
             deadline = self._deadline if is_found else Deadline(_SEARCH_SECONDS + self._deadline.remaining)
             with suppress(OutOfTimeError):
-                if state := self._greedy(start, preferred, deadline):
+                is_last_resort = preferred in ("tie", "fix") and is_found
+                if state := self._greedy(start, preferred, deadline, _MOST_ARBITRARY_EDITS if is_last_resort else inf):
                     is_found = True
                     yield self._pruned(state)
 
-    def _greedy(self, state: _State, preferred: str, deadline: Deadline) -> _State | None:
+    def _greedy(self, state: _State, preferred: str, deadline: Deadline, most: float) -> _State | None:
         """Other kinds only complete what the preferred one began, so that each repair is of its own kind."""
         while state.lacking:
+            if len(state.changes) >= most:
+                return None
             has_begun = any(change.edit.kind == preferred for change in state.changes)
             kinds = dict.fromkeys(["scale", preferred, *(_KINDS if has_begun or preferred == "waves" else ())])
             candidates = _Candidates(state.findings)
