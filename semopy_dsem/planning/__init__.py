@@ -1,5 +1,5 @@
 """Power and sample size of a planned study."""
 
-from .power import plot_power, power, sample_size
+from .calculation import plot_power, power, sample_size
 
 __all__ = ["plot_power", "power", "sample_size"]
