@@ -87,10 +87,11 @@ class _Labels:
         rows = len(self.codes)
         if self.counts.max() > len(other.counts) or other.counts.max() > len(self.counts):
             return False
+        pairs = len(self.counts) * len(other.counts)
         expected_repeats = (self.counts @ self.counts) * (other.counts @ other.counts / rows**2) / 2
-        is_orderly = self.is_in_blocks and (other.codes == np.arange(rows) % len(other.counts)).all()
-        is_dense = rows >= 0.4 * len(self.counts) * len(other.counts)
-        if not is_orderly and not (is_dense and expected_repeats > _SURPRISE):
+        if self.is_in_blocks and (other.codes == np.arange(rows) % len(other.counts)).all():
+            return rows == pairs  # or else a cycle, such as weekdays, runs on through unrelated blocks
+        if rows < 0.4 * pairs or expected_repeats < _SURPRISE:
             return False
         return len(pd.unique(self.codes * len(other.counts) + other.codes)) == rows
 

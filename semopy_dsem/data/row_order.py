@@ -32,6 +32,7 @@ from .times import (
 
 _OPENING_ROWS = 20
 _LEAST_COUNTER_ROWS = 8
+_DENSE = 0.9  # of its grid, which a counter fills and a rounded trend rarely does
 _MOSTLY = 0.7
 
 
@@ -162,7 +163,7 @@ class RowOrder:
         except DsemError:
             return None, False
         differs = np.diff(places)[inside] != np.diff(self._places[rows])[inside]
-        is_counter = is_calendar or (is_named and (steps > 0).all()) or len(places) > _MOSTLY * (places.max() + 1)
+        is_counter = is_calendar or (is_named and (steps > 0).all()) or len(places) > _DENSE * (places.max() + 1)
         if differs.any() and is_counter:
             return (
                 f"column {shown(column.name)} gives another order or other gaps ({cell(int(differs.argmax()))}). "

@@ -77,6 +77,7 @@ def test_panels_with_less_to_show(frame):
         {"year": MONTHS.year, "decade": MONTHS.year // 10, "regime": np.repeat(list("pqr"), 40)},
         {"month": MONTHS.month, "cases": np.random.default_rng(0).poisson(3, 120).cumsum()},
         {"month": MONTHS.month, "budget": np.random.default_rng(0).normal(size=11)[MONTHS.year - 1990]},
+        {"a": np.arange(120) % 7, "b": np.arange(120) // 3, "c": np.linspace(170, 330, 120).round()},
         {"day": np.arange(120) // 24, "hour": np.arange(120) % 24},
         {"day": np.arange(120) // 4, "beep": np.arange(120) % 4},
         {"trial": np.arange(120), "calories": np.random.default_rng(0).integers(1700, 2100, 120)},
