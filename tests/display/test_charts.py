@@ -63,9 +63,10 @@ def test_no_text_collides_or_leaves_the_page(size, name, scale):
 def test_every_fit_is_drawn_or_refused_with_a_reason(kind):
     result = fitted(kind)
     specification = result.specification
+    has_times = specification.max_lag or kind == "autocorrelated errors"
     applies = {
         result.plot_responses: specification.max_lag,
-        lambda: result.plot_forecast(future=future_of(result)): specification.max_lag,
+        lambda: result.plot_forecast(future=future_of(result)): has_times,
         result.plot_latent: specification.max_lag and specification.latent and kind != "open scale",
         result.plot_residual_autocorrelations: True,
     }
