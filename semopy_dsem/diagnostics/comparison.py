@@ -22,7 +22,7 @@ from ..syntax import ZERO, Cell, Level, Row, Specification, add
 from ..system import Floats, Integers
 from .columns import all_outcomes, at_present, given_columns, padded, read_columns
 from .fit_indices import aic, bic
-from .likelihood_ratio import RatioTest, is_nested, joint_parameters, nested_test
+from .likelihood_ratio import RatioTest, is_nested, nested_test
 from .wave_moments import sample_size
 
 _SAME_FRAME = "Fit all of them to one frame, with the same time=, unit= and day=."
@@ -62,10 +62,10 @@ def compare_fits(named: Mapping[str, Fit], refit: bool) -> pd.DataFrame:
             "cannot be compared. Compare their forecasts."
         )
 
-    sizes = [
-        (joint_parameters(fit), fit.joint_loglik) if _are_joint(fits) else (fit.free_parameters, fit.loglik)
-        for fit in fits
-    ]
+    sizes = [(fit.free_parameters, fit.loglik) for fit in fits]
+    if _are_joint(fits):  # all take out the same part for the sources
+        count, loglik = fits[0].joint_parameters - sizes[0][0], fits[0].joint_loglik - sizes[0][1]
+        sizes = [(fit.joint_parameters - count, fit.joint_loglik - loglik) for fit in fits]
     largest_first = sorted(range(len(fits)), key=sizes.__getitem__)[::-1]
     nobs, cases, rows = max(fit.nobs for fit in fits), max(map(sample_size, fits)), []
     for fit, (count, loglik) in zip(fits, sizes, strict=True):

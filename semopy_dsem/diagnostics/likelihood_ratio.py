@@ -147,19 +147,17 @@ def likelihood_ratio(small: Fit, large: Fit) -> float:
     return 2 * (large.loglik - small.loglik)
 
 
-def joint_parameters(fit: Fit) -> int:
-    """Those of `joint_loglik`."""
-    if not fit.table.is_single_regime:
-        return fit.free_parameters
-    return fit.free_parameters + len(fit.table.parameters) - len(fit.written.parameters)
+def parameters_gained(small: Fit, large: Fit) -> int:
+    """The degrees of freedom of `likelihood_ratio`."""
+    if small.table.is_single_regime and large.table.is_single_regime:
+        return large.free_parameters - small.free_parameters
+    return large.joint_parameters - small.joint_parameters
 
 
 def nested_test(small: Fit, large: Fit) -> RatioTest:
-    statistic, df = likelihood_ratio(small, large), large.free_parameters - small.free_parameters
-    if small.table.is_single_regime != large.table.is_single_regime:
-        df = joint_parameters(large) - joint_parameters(small)
+    statistic, df = likelihood_ratio(small, large), parameters_gained(small, large)
     # With random effects the likelihood is approximate.
-    if statistic < -(0.1 if has_random_effects(large) else 1e-4) - 1e-10 * abs(large.loglik):
+    if statistic < -(0.1 if has_random_effects(large) else 1e-4) - 1e-10 * abs(large.joint_loglik):
         return RatioTest(note="The larger model's maximum is the lower, so it is only a local one.")
     is_scale_lost = large.written.latent and small.unidentified and not large.unidentified
     if _further_latent(small, large, 1) or _further_latent(small, large, 2) or is_scale_lost:

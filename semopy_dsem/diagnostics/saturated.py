@@ -35,7 +35,7 @@ from .columns import (
     regression_parameters,
     with_free_cells,
 )
-from .likelihood_ratio import is_saturated, likelihood_ratio, nested_test
+from .likelihood_ratio import is_saturated, likelihood_ratio, nested_test, parameters_gained
 from .moments import NO_MAXIMUM, Moments, distinct_columns, unrestricted_moments
 from .srmr import Cases, cases_of, correlation_srmr, srmr, system_of
 from .wave_moments import counts_means
@@ -101,8 +101,7 @@ def by_refitting(fit: Fit, max_parameters: int) -> ModelTest:
     if not np.array_equal(saturated.rows, fit.rows):
         raise InapplicableError("the saturated model cannot be fitted to the same rows")
     model, null = (
-        Misfit(likelihood_ratio(one, saturated), saturated.free_parameters - one.free_parameters)
-        for one in (fit, baseline)
+        Misfit(likelihood_ratio(one, saturated), parameters_gained(one, saturated)) for one in (fit, baseline)
     )
     residuals = _srmr_by_level(fit, saturated) if fit.has_unit_means else (_srmr_of_windows(fit),)
     notes = []

@@ -103,7 +103,8 @@ def _readings(fit: Fit, group: str | None, waves: range) -> tuple[list[Reading],
 
 def _test(fit: Fit, groups: list[Cases], is_static: bool) -> ModelTest:
     outcomes, total = set(all_outcomes(fit)), sum(len(cases.values) for cases in groups)
-    model, baseline = np.array([-fit.loglik, -fit.free_parameters]), np.zeros(2)  # a log-likelihood and a count each
+    size = (fit.loglik, fit.free_parameters) if fit.table.is_single_regime else (fit.joint_loglik, fit.joint_parameters)
+    model, baseline = -np.array(size), np.zeros(2)  # a log-likelihood and a count each
     residual = inflation = 0.0
     for cases in groups:
         values, (count, width) = cases.values, cases.values.shape

@@ -24,6 +24,6 @@ def elsewhere_on_ridge(fit: Fit) -> Fit | None:
     for step in _STEPS if flat.size else ():
         with suppress(DsemError):
             other = fit.refit(start=fit.theta + step * fit.nobs**0.5 * direction)
-            if abs(other.loglik - fit.loglik) < 1e-4 and other.flat_directions.shape[1] >= needed:
+            if abs(other.joint_loglik - fit.joint_loglik) < 1e-4 and other.flat_directions.shape[1] >= needed:
                 return other.regime(*fit.seen_in)
     return None

@@ -121,7 +121,6 @@ class Fit(ABC):
     flat_directions: Floats  # (parameters, directions) along which the likelihood does not change
     parameter_scales: Floats  # the size of a comparable step in each parameter, for judging `flat_directions`
     unidentified: tuple[str, ...]  # rows and `:=` names that the model or this data set leaves open
-    loglik: float
     joint_loglik: float  # what was maximised: with the density of `modelled_sources`
     free_parameters: int  # dimensions of `loglik`, without the flat directions
     initial: str  # the kind of start, or "none" for a model without lags
@@ -250,6 +249,16 @@ class Fit(ABC):
         from scipy.special import stdtrit
 
         return float(stdtrit(self.degrees_of_freedom, (1 + level) / 2))
+
+    @property
+    @abstractmethod
+    def loglik(self) -> float:
+        """Given the sources, so that models with different sources can be compared."""
+
+    @property
+    def joint_parameters(self) -> int:
+        """The dimensions of `joint_loglik`."""
+        return self.free_parameters + len(self.table.parameters) - len(self.written.parameters)
 
     @abstractmethod
     def smoothed(self) -> tuple[Floats, Floats]:

@@ -36,8 +36,7 @@ _LONG_SERIES = 2_000
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class SeriesFit(Fit):
-    """`loglik` is conditional on the sources and, under a conditional start, on the first rows."""
-
+    conditional_loglik: float  # given the sources and, under a conditional start, the first rows
     problem: Problem
 
     @cached_property
@@ -61,6 +60,10 @@ class SeriesFit(Fit):
             options = replace(self._same_start, missing="ml", se="observed")
             problem = Problem(self.written, self.series, options, whole=True)
             return Smoother(problem, cast(StateSpacePoint, self._point(problem)))
+
+    @property
+    def loglik(self) -> float:
+        return self.conditional_loglik
 
     def smoothed(self) -> tuple[Floats, Floats]:
         return self._smoother.cells
@@ -123,7 +126,7 @@ class SeriesFit(Fit):
             self,
             series=series,
             problem=problem,
-            loglik=loglik,
+            conditional_loglik=loglik,
             joint_loglik=joint_loglik,
             rows=used,
             counts=count(self.written, series, problem.sample, used),
@@ -233,7 +236,7 @@ def _assemble(verdicts: Verdicts, problem: Problem, optimum: OptimizeResult, spr
         flat_directions=flat,
         parameter_scales=scales,
         unidentified=unidentified_rows(verdicts, table, theta, flat, scales),
-        loglik=loglik,
+        conditional_loglik=loglik,
         joint_loglik=joint_loglik,
         free_parameters=len(counted) - redundant,
         initial=sample.initial,

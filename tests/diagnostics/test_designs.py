@@ -50,7 +50,7 @@ def test_traits_and_shared_sources_are_conditioned_on():
     frame["a"] += frame.arm
     result = fit(TRUE + "\na ~ x + arm + age", frame)
     statistics = result.fit_statistics()
-    assert statistics.df == 16 * 19 // 2 + 16 - statistics.parameters
+    assert statistics.df == 16 * 19 // 2 + 16 - result._fit.joint_parameters
     assert statistics.srmr < 0.06
 
 

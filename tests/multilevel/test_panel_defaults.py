@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from panels import BROKEN_ASSUMPTIONS, KEYS, TEXT, TRUTH, broken_panel, long
 from scipy.signal import lfilter
 from statsmodels.datasets import grunfeld
@@ -11,6 +12,8 @@ from varying_panels import diary
 import semopy_dsem as dsem
 
 pytestmark = pytest.mark.filterwarnings("ignore::semopy_dsem.DsemWarning")
+
+PLAIN = "y ~ L1(y) + arm"
 
 
 def ar(rho, shocks):
@@ -180,3 +183,22 @@ def test_weak_instruments_are_named(relevance, is_weak):
     frame = long(z=z, x=x, y=0.5 * x + common + e + np.arange(100)[:, None] % 3)
     warnings = dsem.Model("y ~ x; x ~ z; x ~~ y").fit(frame, **KEYS).warnings
     assert any("Weak instruments for `y ~ x`" in warning for warning in warnings) == is_weak
+
+
+def test_static_likelihood_is_that_of_mundlaks_mixed_model():
+    frame = broken_panel("x responds to y", 60, 6, np.random.default_rng(0), ragged=False)
+    frame["mean"] = frame.groupby("id").x.transform("mean")
+    peer = smf.mixedlm("y ~ x + mean", frame, groups=frame.id).fit(reml=False, method="bfgs", gtol=1e-9)
+    result = dsem.Model("y ~ x").fit(frame, unit="id")
+    assert (result.loglik, result.aic) == pytest.approx((peer.llf, peer.aic), abs=1e-4)
+
+
+@pytest.mark.parametrize(("text", "waves"), [(PLAIN, 4), (PLAIN, 30), ("y ~ rv()*L1(y) + arm", 30)])
+def test_criteria_of_models_with_other_sources_can_be_compared(text, waves):
+    random = np.random.default_rng(0)
+    frame = broken_panel("intake is shifted", 2400 // waves, waves, random, ragged=False)
+    frame["noise"], frame["score"] = 50 * random.normal(size=len(frame)), (frame.id * 7 % 5).where(frame.id % 9 > 0)
+    plain, right, idle = (dsem.Model(text + more).fit(frame, **KEYS) for more in ("", " + x", " + noise + score"))
+    assert right.aic < plain.aic - 50
+    assert -1 < idle.loglik - plain.loglik < 12
+    assert right.apply(frame).loglik == pytest.approx(right.loglik, abs=0.01)

@@ -22,6 +22,7 @@ from ..optimize import Likelihood, OptimizeResult, maximise_from, multistart, sa
 from ..prepare.structure import correlated_with_disturbance
 from ..robust_errors import clustered_with_many_parameters, default_errors
 from ..troubleshooting import SURPASSED, boundary_warnings, system_warnings, weak_instruments
+from .given_sources import source_parameters
 from .likelihood import PanelLikelihood
 from .panel_fit import PanelFit, point_at, used_rows
 from .problem import PanelProblem
@@ -152,6 +153,8 @@ def _assemble(
         internal = problem.internal(theta)
     flat, scales = jacobian @ spread.flat, np.linalg.norm(jacobian * spread.scales, axis=1)
     loglik, (rows, counts) = point.value + problem.loglik_constant, used_rows(problem)
+    own = ~source_parameters(problem)
+    own_flat = spread.flat[own] / spread.scales[own, None]
     return PanelFit(
         verdicts=verdicts,
         table=table,
@@ -165,9 +168,9 @@ def _assemble(
         flat_directions=flat,
         parameter_scales=scales,
         unidentified=unidentified_rows(verdicts, table, theta, flat, scales),
-        loglik=loglik,
         joint_loglik=loglik,
-        free_parameters=len(internal) - spread.flat.shape[1],
+        free_parameters=int(own.sum() - (np.linalg.svd(own_flat, compute_uv=False) > 1e-4).sum()),
+        dimensions=len(internal) - spread.flat.shape[1],
         initial=problem.start,
         diffuse=problem.diffuse,
         rows=rows,

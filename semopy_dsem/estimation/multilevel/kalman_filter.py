@@ -132,7 +132,7 @@ class KalmanFilter:
         mean[:, effects] = _times(self._between.slopes[at], panel.unit_known_values[chains.unit])[:, state.kept]
         covariance[:, effects[:, None], effects] = self._between.covariance[at][:, state.kept[:, None], state.kept]
         observe = _Update.of if observes else _Update.without_data
-        self._level_2 = update = observe(
+        self.level_2 = update = observe(
             mean, covariance, state.carry[effects], panel.unit_values[np.ix_(chains.unit, state.kept)]
         )
         self.logliks, self.updates = update.logliks.copy(), list[_Update]()
@@ -178,7 +178,7 @@ class KalmanFilter:
             found.append(update.backwards(slope[:count], bend[:count]))
             transition = self._transitions[self._own[:count], chains.regime[steps]]
             slope[:count], bend[:count] = _times(transition.mT, found[-1][0]), transition.mT @ found[-1][1] @ transition
-        return [self._level_2.backwards(slope, bend), *reversed(found)]
+        return [self.level_2.backwards(slope, bend), *reversed(found)]
 
     def smoothed(self, combinations: Floats) -> tuple[Floats, Floats]:
         """The means and variances of these combinations of the state, one for each of `rows`, given all the data."""
@@ -192,7 +192,7 @@ class KalmanFilter:
         state, chains, cells, panel = self.state, self.chains, self.state.cells, self.state.cells.panel
         by_transition, by_noise = np.zeros((2, len(chains.unit), *self._transitions.shape[1:]))
         by_input = np.zeros((len(chains.unit), *self._inputs.shape[1:]))
-        before = [self._level_2, *self.updates[:-1]]
+        before = [self.level_2, *self.updates[:-1]]
         for steps, earlier, (slope, bend) in zip(chains.times, before, self._cumulants[1:], strict=True):
             count, regime = len(slope), chains.regime[steps]
             at, twice = (np.arange(count), regime), slope[:, :, None] * slope[:, None, :] - bend

@@ -1,6 +1,6 @@
 """The fit of a model with random intercepts, two levels, groups or waves.
 
-`loglik` is that of every cell with an equation, the first rows and the sources that may respond included. It is
+`joint_loglik` is that of every cell with an equation, the first rows and the sources that may respond included. It is
 conditional on traits and on sources that all units share.
 """
 
@@ -21,6 +21,7 @@ from ..fit import Counts, FinalState, Fit, LevelMoments, PredictionErrors, Score
 from ..linear_algebra import guarded
 from ..optimize import score_test
 from .decomposition import Decomposition
+from .given_sources import saturated_model, source_loglik, sources_with_equations
 from .problem import PanelData, PanelProblem
 from .smoothing import PanelSmoother
 from .study import Study
@@ -68,6 +69,8 @@ def used_rows(problem: PanelProblem) -> tuple[Flags, Counts]:
 class PanelFit(Fit):
     problem: PanelProblem
     internal: Floats
+    dimensions: int  # of the joint likelihood
+    applied_from: PanelFit | None = None  # the fit whose estimates these are, if it was to other data
     random_effects: tuple[Floats, Floats] | None = None  # with random rows, each unit's posterior means and covariances
 
     @cached_property
@@ -80,6 +83,31 @@ class PanelFit(Fit):
         if self.random_effects is None:
             return PanelSmoother(problem, self.internal, problem.cells(self.internal))
         return PanelSmoother(problem, self.internal, problem.unit_cells(self.internal, self.random_effects[0]))
+
+    @cached_property
+    def loglik(self) -> float:
+        if not sources_with_equations(self.problem):
+            return self.joint_loglik
+        saturated = self._saturated
+        with guarded():
+            return self.joint_loglik - source_loglik(saturated.problem, saturated.internal, saturated._smoother)
+
+    @cached_property
+    def _saturated(self) -> PanelFit:
+        """Or this fit itself, where the data are too few for that model."""
+        if self.applied_from is not None:
+            return self.applied_from._saturated.apply(self.series)
+        options = replace(self._same_start, se="observed", allow_unidentified=True)
+        try:
+            model = saturated_model(self.problem, self.outcomes)
+            saturated = self.refit(model, series=self.series, options=options, rows=self.problem.data.rows)
+        except DsemError:
+            return self
+        return saturated if isinstance(saturated, PanelFit) else self
+
+    @property
+    def joint_parameters(self) -> int:
+        return self.dimensions
 
     def smoothed(self) -> tuple[Floats, Floats]:
         with guarded():
@@ -179,10 +207,10 @@ class PanelFit(Fit):
         return replace(
             self,
             series=series,
+            applied_from=self.applied_from or self,
             problem=problem,
             internal=internal,
             random_effects=point.unit_effects() if problem.random_rows else None,
-            loglik=loglik,
             joint_loglik=loglik,
             rows=rows,
             counts=counts,

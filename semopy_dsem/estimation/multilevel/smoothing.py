@@ -24,6 +24,7 @@ class _Filtered(NamedTuple):
     covariance: Floats
     last_mean: Floats
     last_covariance: Floats
+    level_2_logliks: Floats  # of each unit's person-level columns
 
 
 class PanelSmoother:
@@ -61,17 +62,18 @@ class PanelSmoother:
             yield one
 
     @cached_property
-    def _forward(self) -> _Filtered:
+    def filtered(self) -> _Filtered:
         study, (rows, size) = self.study, self.panel.values.shape
         is_last = np.append(study.place[1:] == 0, True) if self.panel.lagged else np.diff(study.unit, append=-1) != 0
         last_rows, width = np.flatnonzero(is_last), self.state.size
         shapes = (rows, size), (rows, size, size), (len(last_rows), width), (len(last_rows), width, width)
-        found = _Filtered(last_rows, *map(np.empty, shapes))
+        found = _Filtered(last_rows, *map(np.empty, shapes), np.zeros(study.units))
         for one in self._filters():
             combinations, ends = self.values[study.group[one.rows]], is_last[one.rows]
             found.mean[one.rows] = np.einsum("rij,rj->ri", combinations, one.stacked("mean"))
             found.covariance[one.rows] = combinations @ one.stacked("covariance") @ combinations.mT
             at = np.searchsorted(last_rows, one.rows[ends])
+            found.level_2_logliks[one.chains.unit] = one.level_2.logliks
             found.last_mean[at], found.last_covariance[at] = (
                 one.stacked("filtered_mean")[ends],
                 one.stacked("filtered_covariance")[ends],
@@ -79,8 +81,8 @@ class PanelSmoother:
         return found
 
     def _states_after(self, rows: Integers) -> tuple[Floats, Floats]:
-        at = np.searchsorted(self._forward.last_rows, rows)
-        return self._forward.last_mean[at], self._forward.last_covariance[at]
+        at = np.searchsorted(self.filtered.last_rows, rows)
+        return self.filtered.last_mean[at], self.filtered.last_covariance[at]
 
     def _empty_grid(self) -> Floats:
         return np.full((len(self.problem.data.series.values), len(self.problem.data.written.variables)), np.nan)
@@ -135,7 +137,7 @@ class PanelSmoother:
         return UnitEstimates(names, means, errors)
 
     def predictions(self) -> Floats:
-        mean, covariance, written = self._forward.mean, self._forward.covariance, self.problem.data.written
+        mean, covariance, written = self.filtered.mean, self.filtered.covariance, self.problem.data.written
         sources = np.flatnonzero([name in written.sources for name in self.panel.variables])
         variances = covariance.diagonal(axis1=1, axis2=2)
         if len(sources):
@@ -155,7 +157,7 @@ class PanelSmoother:
         return np.asarray(self.study.place < self.problem.table.start_waves)
 
     def prediction_errors(self) -> Iterator[PredictionErrors]:
-        mean, covariance = self._forward.mean, self._forward.covariance
+        mean, covariance = self.filtered.mean, self.filtered.covariance
         seen = ~np.isnan(self.panel.values) & (covariance.diagonal(axis1=1, axis2=2) < _DIFFUSE)
         rows = np.flatnonzero(seen.any(axis=1) & ~self._is_start)
         keys = np.ascontiguousarray(np.packbits(seen[rows], axis=1))
