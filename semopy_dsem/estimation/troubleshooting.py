@@ -12,7 +12,6 @@ from ..phrases import counted, listed
 from ..syntax import Row, Specification, lagged_name, names_in
 from ..system import Floats, System, largest_modulus, reduced_form
 from .fit import Fit
-from .likelihood.fiml import FimlLikelihood
 from .linear_algebra import Factor
 from .optimize import Constraints, OptimizeResult
 from .prepare.sample import observed_columns
@@ -46,7 +45,7 @@ def _equation_rows(specification: Specification, variable: str) -> str:
 
 def require_disturbances(problem: Problem) -> None:
     """The likelihood has no maximum if an equation can fit its rows exactly."""
-    specification, sample, likelihood = problem.specification, problem.sample, problem.likelihood
+    specification, sample = problem.specification, problem.sample
     free = {row.left for row in specification.covariances if row.is_variance and not row.is_fixed}
     first = sample.values[sample.rows[:50]]
     for slot in np.flatnonzero(~(np.fmin.reduce(first) < np.fmax.reduce(first))):
@@ -57,10 +56,9 @@ def require_disturbances(problem: Problem) -> None:
                     f"This data set cannot determine {_equation_rows(specification, name)}: '{name}' is constant in "
                     f"the {counted(len(column), 'row')} used. Take it out of the model, or use rows in which it varies."
                 )
-    if isinstance(likelihood, FimlLikelihood) and likelihood.is_complete:
-        variances = problem.main.matrices(problem.starts.plain)[1].diagonal()
-        for name, variance in zip(problem.main.names, variances, strict=True):
-            if name in free and variance < 1e-22:
+    if not specification.latent:
+        for i in np.flatnonzero(problem.starts.regressions[0].fits_exactly(problem.starts.plain)):
+            if (name := problem.main.names[i]) in free:
                 raise UnidentifiedError(_exact_fit(problem, [name]))
 
 

@@ -165,6 +165,13 @@ class Regressions:
         target[np.diag_indices(size)] = variances
         return self._nearest(internal, target, columns < size, settled)
 
+    def fits_exactly(self, internal: Floats) -> Flags:
+        """Which equations have no error at these parameters, in the rows that show it."""
+        residuals = self._residuals(zero_filled(self.equations.matrices(internal)[0]))
+        counts = (~np.isnan(residuals)).sum(axis=0)
+        is_shown = counts > self.free.sum(axis=1) if self._has_gaps else True
+        return np.asarray((np.nansum(residuals**2, axis=0) < 1e-22 * counts) & is_shown)
+
     def _residuals(self, weights: Floats) -> Floats:
         if not self._has_gaps:
             return product(weights, self._filled).T
