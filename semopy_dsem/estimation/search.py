@@ -10,6 +10,7 @@ from itertools import islice
 import numpy as np
 
 from ..data import Series
+from ..graph import feedback_groups
 from ..options import FitOptions
 from ..syntax import Specification, names_in
 from ..system import Floats
@@ -67,10 +68,12 @@ def _starts(problem: Problem) -> Iterator[Iterable[Floats]]:
 
 def _hints(problem: Problem) -> SearchHints:
     working, sample, regressions = problem.working, problem.sample, problem.starts.regressions[0]
+    groups = feedback_groups(working, working.paths) if working.latent and working.max_lag else []
     return SearchHints(
         cells=len(sample.rows) * len(working.observed),
         has_latents=bool(working.latent) or problem.starts.has_sparse_columns,
         has_endogenous_causes=bool(regressions.endogenous.any()),
+        has_latent_feedback=any(len(group) > 1 and not set(group).isdisjoint(working.latent) for group in groups),
         is_instrumented=regressions.is_instrumented,
         is_nonlinear=not problem.main.is_linear,
         is_static=sample.is_static,
@@ -87,7 +90,9 @@ def _has_spectral_form(problem: Problem) -> bool:
     is_long = (
         np.median(sample.end - sample.begin) >= _SURVEY_ROWS and sample.known[sample.rows].mean(axis=0).min() > 0.6
     )
-    return bool(sample.initial == "stationary" and is_plain and is_small and is_long)
+    return bool(
+        sample.initial == "stationary" and main.scaling.specification.latent and is_plain and is_small and is_long
+    )
 
 
 def _spectral_hills(problem: Problem) -> list[Hill]:

@@ -12,7 +12,7 @@ from semopy_dsem.system import Layout, largest_modulus
 
 
 def latent_loop(seed):
-    """A text, the true value of each parameter, and 200 to 500 rows."""
+    """A text, the true value of each parameter, and 200 to 500 rows. A quarter of the loops may run through lags."""
     random = np.random.default_rng(seed)
     attempts = count()
     while True:
@@ -21,8 +21,8 @@ def latent_loop(seed):
             specification = read_model(text)
         except dsem.ModelError:
             continue
-        loops = feedback_groups(specification, [row for row in specification.paths if not row.lag])
-        if not any(name in specification.latent for loop in loops for name in loop):
+        loops = feedback_groups(specification, [row for row in specification.paths if seed % 4 == 3 or not row.lag])
+        if not any(name in specification.latent for loop in loops if len(loop) > 1 for name in loop):
             continue
         if dsem.identify(text, timeout=0).status == "unidentifiable":
             continue

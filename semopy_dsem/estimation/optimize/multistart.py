@@ -36,6 +36,7 @@ class SearchHints:
     cells: int  # rows times observed variables
     has_latents: bool = False
     has_endogenous_causes: bool = False  # as in a loop
+    has_latent_feedback: bool = False  # a latent variable and another affect each other, at any lags
     is_instrumented: bool = True  # the first start has instruments for all such causes
     is_nonlinear: bool = False  # constraints make some rows nonlinear in the parameters
     is_static: bool = False
@@ -43,7 +44,7 @@ class SearchHints:
     has_suggested_start: bool = False
     reflect: Callable[[Floats], Floats | None] | None = None  # another start, from where a climb found no maximum
     is_unwanted: Callable[[Floats], bool] | None = None  # of equally high maxima, one that is not is reported
-    survey: Callable[[], list[Hill]] | None = None  # the highest hills, which replace the starts on rugged ground
+    survey: Callable[[], list[Hill]] | None = None  # the highest hills, which replace the starts in doubtful cases
 
 
 class SearchResult(NamedTuple):
@@ -190,7 +191,8 @@ class _Search:
 
     def _add_climbs(self, climbs: list[NewtonOptimizer]) -> None:
         while not self._do_agree(climbs):
-            if self.survey and self._is_rugged(self._highest(climbs)):
+            tied = self._highest(climbs)
+            if self.survey and (self.hints.has_latent_feedback or len(tied) < len(climbs) or self._is_rugged(tied)):
                 hills, self.survey = self.survey(), None
                 if sum(self._climb_hill(hill, climbs) for hill in hills):
                     self.optimizers = iter(())
