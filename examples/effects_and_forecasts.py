@@ -44,11 +44,3 @@ result.plot_residual_autocorrelations().savefig("autocorrelations.png", dpi=150)
 
 cycle = dsem.Model("cycle =~ income + consumption + investment\ncycle ~ L1(cycle)").fit(growth)
 cycle.plot_latent().savefig("cycle.png", dpi=150)
-
-# Planning: how often would a new sample of each length show that income moves consumption?
-model = dsem.Model("income ~ L1(income)\nconsumption ~ income + L1(consumption)")
-truth = {"income ~ L1(income)": 0.3, "consumption ~ income": 0.25, "consumption ~ L1(consumption)": 0.3}
-for quarters in (40, 80, 160):
-    fits = (model.fit(model.simulate(quarters, values=truth, seed=seed)) for seed in range(100))
-    power = np.mean([fit.conf_int().lower["consumption ~ income"] > 0 for fit in fits])
-    print(f"Power with {quarters} quarters: {power:.0%}")

@@ -100,9 +100,9 @@ def raw_values(
     inner: list[Floats] = [np.zeros(len(values)) if real is None else real]
     for term in reversed(chain):
         if term.function == "log":
-            inner.append(inner[-1] if real is None else np.log(inner[-1]))
+            inner.append(inner[-1] if real is None else np.asarray(np.log(inner[-1])))
         else:
-            inner.append(pd.Series(inner[-1]).groupby(segments).diff(term.steps or 1).to_numpy(np.float64))
+            inner.append(np.asarray(pd.Series(inner[-1]).groupby(segments).diff(term.steps or 1), dtype=np.float64))
     for term, outside, inside in zip(chain, inner[:0:-1], inner[-2::-1], strict=True):
         if term.function == "log":
             values = np.exp(values)

@@ -17,7 +17,7 @@ from semopy_dsem.dynamics import bootstrap
         ("loop", 150, "residuals"),
         ("identity", 100, "residuals"),
         ("mediation", 500, "residuals"),
-        ("factor", 40, "normal"),
+        ("factor", 80, "normal"),
         ("gaps", 40, "normal"),
         ("robust panel", 40, "whole units"),
         ("clustered", 100, "whole units"),
@@ -81,7 +81,7 @@ def test_failed_draws_are_reported(monkeypatch):
     def fail(count):
         lost = iter(np.where(np.arange(100) < count, np.nan, 0.0))
         monkeypatch.setattr(
-            bootstrap, "_refit_residuals", lambda *task: refit(*task) + np.array([[next(lost)] for _ in task[3]])
+            bootstrap, "_refit_residuals", lambda *task: refit(*task) + np.array([[next(lost)] for _ in task[-1]])
         )
         return result.effects(intervals="bootstrap", draws=100)
 
