@@ -5,7 +5,7 @@ from .comparison import compare_fits
 from .fit_indices import MAX_PARAMETERS, FitStatistics, aic, bic, fit_statistics, r_squared
 from .granger import granger_table, granger_test
 from .lag_orders import LagOrders, select_order
-from .lagged import fit_lagged_columns
+from .lagged_model import fit_lagged_columns
 from .modification_indices import modification_indices
 from .notes import fit_notes
 from .residual_tests import normality_test, whiteness_test

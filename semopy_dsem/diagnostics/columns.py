@@ -20,7 +20,8 @@ def identity_names(specification: Specification) -> set[str]:
     """Observed variables that are exact functions of other observed ones."""
     latent = set(specification.latent)
     measures = {row.left for row in specification.paths if row.right in latent and not row.is_zero}
-    return without_disturbance(specification) - latent - measures
+    within = (row for row in specification.covariances if row.level == 1)
+    return {row.left for row in within if row.is_variance and row.is_zero} - latent - measures
 
 
 def all_outcomes(fit: Fit) -> list[str]:
@@ -32,10 +33,6 @@ def all_outcomes(fit: Fit) -> list[str]:
 
 def has_random_effects(fit: Fit) -> bool:
     return any(row.random for row in fit.written.rows)
-
-
-def without_disturbance(specification: Specification) -> set[str]:
-    return {row.left for row in specification.covariances if row.is_variance and row.is_zero and row.level == 1}
 
 
 def given_columns(specification: Specification) -> list[Column]:
@@ -110,12 +107,14 @@ def padded(fit: Fit, columns: Iterable[Column], traits: Iterable[str] = ()) -> S
     traits = [name for name in traits if name not in (*written.variables, *(between.variables if between else ()))]
     added = []
     if between is not None and written.has_level_blocks:
-        cause_of = next(name for name in between.variables if name not in between.sources)
-        added += [Row("path", cause_of, name, 0, ZERO, level=2, group=group) for name in traits for group in groups]
+        level_2_effect = next(name for name in between.variables if name not in between.sources)
+        added += [
+            Row("path", level_2_effect, name, 0, ZERO, level=2, group=group) for name in traits for group in groups
+        ]
         between = between._replace(variables=(*between.variables, *traits), sources=(*between.sources, *traits))
     else:
         columns = [*columns, *at_present(traits)]
-    own = {*given_columns(written), *at_present(name for name in written.modelled)}
+    own = {*given_columns(written), *at_present(written.modelled)}
     person_level = set(between.variables if between else ()).difference(written.variables)
     new = [column for column in dict.fromkeys(columns) if column not in own and column[0] not in person_level]
     added += [Row("path", effect, *column, ZERO, group=group) for column in new for group in groups]

@@ -20,9 +20,10 @@ from ..estimation import Fit, covarying_sources
 from ..phrases import listed
 from ..syntax import ZERO, Cell, Level, Row, Specification, add
 from ..system import Floats, Integers
-from .columns import all_outcomes, at_present, given_columns, padded, read_columns
+from .columns import all_outcomes, at_present, given_columns, identity_names, padded, read_columns
 from .fit_indices import aic, bic
-from .likelihood_ratio import RatioTest, is_nested, nested_test
+from .likelihood_ratio import RatioTest, nested_test
+from .nesting import is_nested
 from .wave_moments import sample_size
 
 _SAME_FRAME = "Fit all of them to one frame, with the same time=, unit= and day=."
@@ -44,8 +45,9 @@ _COLUMNS = (
 
 def compare_fits(named: Mapping[str, Fit], refit: bool) -> pd.DataFrame:
     names, given = list(named), list(named.values())
-    outcomes = [set(all_outcomes(fit)) for fit in given]
-    if odd := listed(sorted(set.union(*outcomes) - set.intersection(*outcomes)), quote="`"):
+    outcomes = {name for fit in given for name in all_outcomes(fit)}
+    explained = [set(all_outcomes(fit)) if fit.table.is_single_regime else _with_equations(fit) for fit in given]
+    if odd := listed(sorted(outcomes - outcomes.intersection(*explained)), quote="`"):
         raise OptionError(
             f"Only some of these models explain {odd}, so their likelihoods are of different data. "
             "Give such a variable an equation in every model; `FORCE(endo) x` makes x white noise."
@@ -94,7 +96,7 @@ def _explained(fit: Fit, names: Sequence[str]) -> Floats:
 
 
 def _have_same_cells(fits: Sequence[Fit]) -> bool:
-    if _are_joint(fits) and len({_sources_with_equations(fit) for fit in fits}) > 1:
+    if _are_joint(fits) and len({_with_equations(fit) for fit in fits}) > 1:
         return False
     for i, fit in enumerate(fits):
         for other in fits[:i]:
@@ -104,9 +106,10 @@ def _have_same_cells(fits: Sequence[Fit]) -> bool:
     return True
 
 
-def _sources_with_equations(fit: Fit) -> frozenset[str]:
+def _with_equations(fit: Fit) -> frozenset[str]:
+    """The observed variables that `joint_loglik` is a density of."""
     given = {*fit.table.sources, *(fit.table.between or Level()).sources}
-    return frozenset(fit.written.all_observed).difference(given, fit.written.modelled, all_outcomes(fit))
+    return frozenset(fit.written.all_observed).difference(given, identity_names(fit.written))
 
 
 def _traits(fit: Fit) -> list[str]:

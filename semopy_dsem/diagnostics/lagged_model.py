@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from dataclasses import replace
-from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +10,13 @@ import pandas as pd
 
 from ..data import series_for
 from ..errors import DataError, ModelError, OptionError
-from ..estimation import Fit, covarying_sources, fit_series, independent_columns, unrestricted_intercepts
+from ..estimation import Fit, fit_series, independent_columns, unrestricted_intercepts
 from ..identifiability import check
 from ..options import FitOptions, require_choice
 from ..phrases import listed
-from ..syntax import Cell, Row, Specification, lagged_name
-from .columns import at_present, given_columns, identity_names, read_columns, with_free_cells
+from ..syntax import Row, Specification, lagged_name
+from ..system import VectorFunction
+from .columns import at_present, given_columns, identity_names, read_columns
 
 
 class LaggedModel(NamedTuple):
@@ -103,15 +102,7 @@ def _require_expressible(specification: Specification) -> None:
 
 
 def _estimates(fit: Fit) -> dict[Row, float]:
-    written = fit.written
-    if covarying_sources(written):  # they are then white noise themselves, and their moments are parameters
-        sources = written.sources
-        cells = [Cell.covariance(*pair) for pair in combinations_with_replacement(sources, 2)]
-        cells += [Cell("intercept", name, "1") for name in sources]
-        taken = set(map(Cell.of, written.rows))
-        joint = replace(written, sources=(), white_noise=(*written.white_noise, *sources))
-        fit = fit.refit(
-            with_free_cells(joint, (Row(*cell, "") for cell in cells if cell not in taken)), start=fit.theta
-        )
-    values = zip(fit.specification.rows, fit.layout.row_values(fit.theta).tolist(), strict=True)
-    return {row: value for row, value in values if row.kind != "intercept"}
+    """Sources that covary with modelled variables are white noise themselves, and their moments are among these."""
+    rows = [row for row in fit.table.rows if row.kind != "intercept"]
+    values = VectorFunction([row.value for row in rows], fit.table)(fit.theta).tolist()
+    return dict(zip(rows, values, strict=True))
