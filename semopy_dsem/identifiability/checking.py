@@ -1,4 +1,9 @@
-"""The exact check, from a specification to its verdicts."""
+"""The exact check of structural identifiability, from a specification to its verdicts.
+
+A parameter is locally identified if no null vector of the Jacobian of the moments moves it (local/), and globally
+identified if it also has one value in all solutions of the moment equations (uniqueness/). Both are decided exactly, at
+a random point of a large prime field.
+"""
 
 from __future__ import annotations
 

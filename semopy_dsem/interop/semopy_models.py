@@ -306,7 +306,7 @@ def to_semopy(
     model.last_result = semopy.solver.SolverResult(
         discrepancy, True, 0, model.param_vals, "Maximum found by semopy_dsem", "Newton", "MLW"
     )
-    if any(":" in name for name in table):
+    if any(":" in name for name in table.columns):
         model.inspect = partial(_inspect, model)
     for caution in cautions:
         warnings.warn(caution, DsemWarning, stacklevel=3)

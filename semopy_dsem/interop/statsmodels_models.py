@@ -86,10 +86,10 @@ class DynamicSem(MLEModel):  # type: ignore[misc]
         return self._space.estimates.copy()
 
     def transform_params(self, unconstrained: Floats) -> Floats:
-        return self._space.constrained(np.asarray(unconstrained))
+        return np.asarray(self._space.constrained(np.asarray(unconstrained)))
 
     def untransform_params(self, constrained: Floats) -> Floats:
-        return self._space.unconstrained(np.asarray(constrained))
+        return np.asarray(self._space.unconstrained(np.asarray(constrained)))
 
     def diffuse_constants(self) -> Floats:
         """Unlike `fit`, statsmodels counts the normal constant of a cell that only settles a diffuse state."""
@@ -282,13 +282,12 @@ def fitted_var(specification: Specification, series: Series) -> Any:
 
 def _frame(series: Series, rows: Integers, columns: Sequence[Column]) -> pd.DataFrame:
     """On an index that statsmodels can continue: dates with a frequency, periods, or a range."""
-    index = series.grid_index[rows]
-    index = index.get_level_values(-1)
-    if isinstance(index, pd.DatetimeIndex) and len(index) > 2 and index.inferred_freq:
-        index = pd.DatetimeIndex(index, freq=index.inferred_freq)
+    index: Any = series.grid_index[rows].get_level_values(-1)
+    if index.dtype.kind == "M" and len(index) > 2 and (frequency := pd.infer_freq(index)):
+        index = pd.DatetimeIndex(index, freq=frequency)
     elif index.dtype.kind in "iuf" and (np.diff(index) == 1).all() and index[0] % 1 == 0:
         index = pd.RangeIndex(int(index[0]), int(index[-1]) + 1, name=index.name)
-    elif not isinstance(index, pd.PeriodIndex) or (np.diff(index.asi8) != index.freq.n).any():
+    elif not (isinstance(index, pd.PeriodIndex) and index.equals(pd.period_range(index[0], index[-1]))):
         index = pd.RangeIndex(rows[0], rows[-1] + 1)
     names = [lagged_name(*column) for column in columns]
     return pd.DataFrame(lagged_columns(series, rows, columns), index=index, columns=names)

@@ -66,3 +66,10 @@ def test_solutions_that_were_not_found_are_still_warned_of(monkeypatch):
 
 def test_a_twin_that_a_written_bound_excludes_is_no_concern():
     assert solutions_at(MOVING_AVERAGE + "a*L1(e); -1 < a < 1", a=0.5)[2] == ((), ())
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_all_four_solutions_of_a_tangle_of_loops_are_accounted_for(seed):
+    text = "v1 ~ v3; v2 ~ v3; v3 ~ v4 + v6; v4 ~ v1 + v6; v5 ~ v4; v6 ~ v1 + v3 + v5; v7 ~ v2 + v5; v4 ~~ v5"
+    (warning,) = solutions_at(text, seed)[2].warnings
+    assert "not found" not in warning

@@ -1,4 +1,4 @@
-"""Sparse linear algebra over any field, and grouping."""
+"""Sparse Gauss-Jordan elimination over any field, to the reduced row echelon form, and connected components."""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""A generic value for every parameter, in a prime field."""
+"""A generic value for every parameter, in a random prime field near 2^61.
+
+By the Schwartz-Zippel lemma, a nonzero polynomial of degree D vanishes at such a point with a chance of at most D over
+the prime. So a test for zero there is a test for generic values.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""The simple solutions of a polynomial system, in extensions of the prime field."""
+"""The simple solutions of a polynomial system, in extensions of the prime field.
+
+A Groebner basis gives the matrices by which the unknowns multiply in the quotient ring. Their eigenvalues are the
+solutions (Stickelberger's theorem). Very small systems need only resultants.
+
+Reference: Cox, Little and O'Shea (2005), Using Algebraic Geometry, chapter 2.
+"""
 
 from __future__ import annotations
 

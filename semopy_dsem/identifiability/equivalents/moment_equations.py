@@ -48,6 +48,7 @@ class MomentEquations:
 
     spread: Floats
     count: int  # of residuals
+    is_polynomial = False  # set to leave out a scaling that helps least squares, but is not analytic
     followers: Collection[str] = ()  # parameters that `complete` fills in
 
     def __init__(self, district: District, specification: Specification, theta: Floats, moving: Collection[str]):
@@ -153,6 +154,8 @@ class ReducedFormEquations(MomentEquations):
         weights = np.eye(size) - table[:, :, :size]
         with_variables = weights @ self._sigma
         variances = (with_variables * weights.conj()).sum(axis=2).real
+        if self.is_polynomial:
+            variances[:] = self.spread[:size] ** 2
         implied = np.concatenate([with_variables @ weights.swapaxes(1, 2), weights @ self._pi], axis=2)
         scale = np.concatenate([variances**-0.5, np.tile(self._column_scale, (trials, 1))], axis=1)
         i, k = places
@@ -172,7 +175,7 @@ class ReducedFormEquations(MomentEquations):
         for own, other in ((i, k), (k, i)):
             cell, at = np.nonzero((lefts[:, None] == own) & is_path[:, None])
             left, cause = lefts[cell], columns[cell]
-            stretch = with_variables[:, left, cause].conj() / variances[:, left]
+            stretch = 0.0 if self.is_polynomial else with_variables[:, left, cause].conj() / variances[:, left]
             slopes[:, cell, at] += residuals[:, at] * stretch - moments[:, cause, other[at]] * scale[:, at]
         is_own = (lefts[:, None] == i) & (columns[:, None] - size == k)
         is_mirrored = (lefts[:, None] == k) & (columns[:, None] - size == i) & is_covariance[:, None]

@@ -1,8 +1,8 @@
 """Observationally equivalent solutions: other parameter values with the same law as given ones.
 
 The check has counted the solutions exactly. Here the moment equations are solved in floating point, from batches of
-starts, until that many are known. For observed loops the search covers complex values too, so it reaches the count and
-thereby proves that no real solution is missing. No verdict rests on this search.
+starts, until that many are known. For observed loops the search covers complex values too and goes on by monodromy, so
+reaching the count proves that no real solution is missing. No verdict rests on this search.
 """
 
 from __future__ import annotations
@@ -10,6 +10,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ from ...system import Flags, Floats, Layout, VectorFunction, largest_modulus
 from ..verdicts import Ambiguity, TwinExample, Verdicts
 from .levenberg_marquardt import solve_from
 from .moment_equations import Array, MomentEquations, ReducedFormEquations, SpectralEquations
+from .monodromy import roots_by_monodromy
 
 # Effort is counted in cells of Jacobians and not by a clock, so that a busy machine finds the same.
 _EFFORT = 60_000_000
@@ -142,7 +145,7 @@ class _ParameterSpace:
 
     def _outside_bounds(self, theta: Floats) -> Flags:
         slack = 1e-7 * np.abs(theta)
-        return (theta < self.lower - slack) | (theta > self.upper + slack)
+        return np.asarray((theta < self.lower - slack) | (theta > self.upper + slack))
 
     def breaks_written_bound(self, theta: Floats) -> bool:
         """The bound of 0 that every variance has does not count."""
@@ -241,17 +244,34 @@ class _Search:
         if self._cost > _LARGEST_JACOBIAN or not self._moving:
             return
         size = max(2, min(_STARTS_A_BATCH, _CELLS_A_BATCH // self._cost))
-        fruitless = 0  # starts since the last new solution
-        while fruitless < batches * _STARTS_A_BATCH and self.is_incomplete and self.effort > 0:
-            starts = self._starts(size) if fruitless else self._reversals()
-            found, evaluations = solve_from(starts, self._evaluate)
+        random_starts = partial(self._starts, size)
+        yield from self._attempts(self._reversals, patience=1)
+        if self._is_complex:
+            yield from self._attempts(random_starts, patience=1)
+            yield from self._by_monodromy(2 * size, patience=2 * (batches - 1))
+        else:
+            yield from self._attempts(random_starts, patience=batches)
+
+    def _attempts(self, starts: Callable[[], Array], patience: int) -> Iterator[Floats]:
+        yield from self._collect((solve_from(starts(), self._evaluate) for _ in repeat(None)), patience)
+
+    def _by_monodromy(self, paths: int, patience: int) -> Iterator[Floats]:
+        for system in self._systems:
+            system.is_polynomial = True
+        yield from self._collect(roots_by_monodromy(self.known[0], self._evaluate, paths, self._space.random), patience)
+
+    def _collect(self, batches: Iterator[tuple[Array, int]], patience: int) -> Iterator[Floats]:
+        """Until all solutions are known, the effort is spent, or so many batches in a row bring nothing new."""
+        fruitless = 0
+        while fruitless < patience and self.is_incomplete and self.effort > 0:
+            found, evaluations = next(batches)
             self.effort -= evaluations * self._cost
             before = len(self.known)
             for solution in found:
                 if (twin := self._record(solution)) is not None:
                     self.real_twins.append(twin)
                     yield twin
-            fruitless = 0 if len(self.known) > before else fruitless + len(starts)
+            fruitless = 0 if len(self.known) > before else fruitless + 1
 
     def _point(self, unknowns: Floats) -> Floats:
         theta = self._theta.copy()
@@ -313,7 +333,9 @@ class _Search:
     def _reversals(self) -> Array:
         """Each new solution with one loop run backwards, which in standard units inverts its paths."""
         known, self._reversed = np.array(self.known[self._reversed :]), len(self.known)
-        starts = np.concatenate([np.where(loop, self._reciprocal(known), known) for loop in self._loops or [True]])
+        starts = np.concatenate(
+            [np.where(loop, self._reciprocal(known), known) for loop in self._loops or [np.array(True)]]
+        )
         _, distinct = np.unique(starts.round(4), axis=0, return_index=True)
         return starts[np.sort(distinct)[: max(1, _LARGEST_JACOBIAN // self._cost)]]
 

@@ -2,6 +2,8 @@
 
 Covariances, simultaneous loops and latent causes bind variables into a district. The joint law factors into the law of
 each district given its outside causes, so a district can be studied alone, with those causes as white noise.
+
+Reference: Tian and Pearl (2002), A general identification condition for causal effects, AAAI 18 (c-components).
 """
 
 from __future__ import annotations

@@ -3,6 +3,9 @@
 An equation's disturbance is uncorrelated with everything predetermined, and with every disturbance that it has no
 covariance with. Each of these conditions is linear in the equation's coefficients, the second kind as soon as the other
 equation is solved. What this leaves open is handed on as polynomial equations.
+
+Reference: Hausman and Taylor (1983), Identification in linear simultaneous equations models with covariance
+restrictions, Econometrica 51.
 """
 
 from __future__ import annotations

@@ -1,4 +1,10 @@
-"""Which parameters can move without changing the law of the data: the null space of an exact Jacobian."""
+"""Local identifiability, by the rank of the Jacobian of the moments with respect to the parameters.
+
+A parameter is unidentifiable exactly when a null vector moves it. The rank at a random point of a prime field is the
+generic rank. Instruments and the two-step rule first remove what they can settle.
+
+Reference: Rothenberg (1971), Identification in parametric models, Econometrica 39.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""What the data fix in a district without latent variables: `H B` and `H Omega H'`, with `H = (I - C)^-1`."""
+"""The reduced form of a district without latent variables, which is what the data fix.
+
+With the impact matrix `H = (I - C)^-1`, it is the coefficients `H B` and the covariance `H Omega H'` of the errors.
+A large loop is inverted through a feedback vertex set.
+"""
 
 from __future__ import annotations
 

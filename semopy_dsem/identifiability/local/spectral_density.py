@@ -1,4 +1,8 @@
-"""A district's spectral density `A(z)^-1 Omega A(1/z)^-T`, which with the means carries its whole law."""
+"""The spectral density `S(z) = A(z)^-1 Omega A(1/z)^-T` of a district, with `A(z) = I - C - sum(Bk z^k)`.
+
+With the means it carries the whole law. It is a rational function, so the gradients of `u' S(z) v` at random z, u and v
+span the rows of its Jacobian.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,8 @@
 
 If markers and indicators fix the autocovariances of the latent variables, those are as good as observed, and
 instruments settle the rest. The rule is only sufficient: where it fails, nothing is concluded.
+
+Reference: Bollen (1989), Structural Equations with Latent Variables, chapter 8.
 """
 
 from __future__ import annotations

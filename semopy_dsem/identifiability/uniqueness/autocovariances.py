@@ -1,4 +1,8 @@
-"""The autocovariances of all variables of a district at a point, latent ones included."""
+"""The impulse responses and autocovariances of all variables of a district, latent ones included, in a prime field.
+
+With d(z) the polynomial of its roots, the process is a finite moving average of copies of the scalar autoregression
+`d(L) x = e`, whose autocovariances solve one small linear system.
+"""
 
 from __future__ import annotations
 

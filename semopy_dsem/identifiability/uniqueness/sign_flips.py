@@ -1,4 +1,7 @@
-"""Latent variables whose sign can flip, and a change of scale that removes that symmetry from the equations."""
+"""Latent variables whose sign can flip, and a change of scale that removes that symmetry from the equations.
+
+Each row is odd or even in each latent variable's sign, so the flips are the null space of a linear system modulo 2.
+"""
 
 from __future__ import annotations
 

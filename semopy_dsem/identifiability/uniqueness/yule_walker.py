@@ -1,4 +1,10 @@
-"""The equations that say that a district with latent variables has the observed autocovariances of the point."""
+"""The Yule-Walker equations of a district with latent variables.
+
+With G(h) the autocovariances of all variables, `(I - C) G(h) = sum(Bk G(h - k))` for h > 0, and at h = 0 the
+disturbances have the covariance Omega. The observed entries of G are data, and the others are further unknowns.
+
+Reference: Lutkepohl (2005), New Introduction to Multiple Time Series Analysis, section 2.1.
+"""
 
 from __future__ import annotations
 
