@@ -24,6 +24,11 @@ def status_remark(report, _):
     return ", ".join(f"{number} {status}" for status, number in Counter(report.table.status).most_common())
 
 
+def all_decided(report, _):
+    assert "at_least_local" not in set(report.table.status)
+    return status_remark(report, None)
+
+
 def checking(text):
     return Contest(lambda: dsem.identify(text), compare=status_remark)
 
@@ -99,6 +104,12 @@ def jobs():
         )
     for size in (4, 40):
         yield Job("Check, hidden nodes", f"{size} variables", lambda s, n=size: checking(random_model("hidden", s, n)))
+    yield Job(
+        "Check, hidden nodes",
+        "200 variables",
+        lambda s: Contest(partial(dsem.identify, random_model("hidden", s, 200)), compare=all_decided),
+        most_seconds=DEFAULT_TIMEOUT,
+    )
     for size in (3, 10):
         yield Job(
             "Check and show twins", f"ring of {size}", lambda _, n=size: Contest(lambda: dsem.identify(ring(n)).twins())
@@ -129,6 +140,23 @@ def singular(text, seconds):
 
 
 def studies():
+    return f"{hidden_nodes()}\n\n{against_singular()}"
+
+
+def hidden_nodes(models=400):
+    """The share of the hardest family that is decided at the default budget."""
+    first, outcomes = random.randrange(10**6), []
+    for seed in range(first, first + models):
+        start = time.perf_counter()
+        statuses = set(dsem.identify(random_model("hidden", seed)).table.status)
+        outcomes.append(("at_least_local" not in statuses, time.perf_counter() - start))
+    return (
+        f"{models} models with hidden nodes, seeds from {first}.\n\n"
+        f"| Decided | Median | Worst | Total |\n{'|---' * 4}|\n| {figures(outcomes)} |"
+    )
+
+
+def against_singular():
     """Fresh random models, each with the default time budget for us and for Singular."""
     if not shutil.which("Singular"):
         return "Skipped: install Singular (Debian's package `singular`)."
@@ -164,4 +192,4 @@ def studies():
 def figures(outcomes):
     decided, times = zip(*outcomes, strict=True)
     median = f"{1000 * statistics.median(times):.3g} ms"
-    return f"{statistics.mean(decided):.0%} | {median} | {max(times):.2f} s | {sum(times):.2f} s"
+    return f"{statistics.mean(decided):.1%} | {median} | {max(times):.2f} s | {sum(times):.2f} s"

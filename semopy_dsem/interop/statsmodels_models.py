@@ -283,8 +283,8 @@ def fitted_var(specification: Specification, series: Series) -> Any:
 def _frame(series: Series, rows: Integers, columns: Sequence[Column]) -> pd.DataFrame:
     """On an index that statsmodels can continue: dates with a frequency, periods, or a range."""
     index: Any = series.grid_index[rows].get_level_values(-1)
-    if index.dtype.kind == "M" and len(index) > 2 and (frequency := pd.infer_freq(index)):
-        index = pd.DatetimeIndex(index, freq=frequency)
+    if index.dtype.kind == "M" and (dates := pd.DatetimeIndex(index, freq="infer")).freq is not None:
+        index = dates
     elif index.dtype.kind in "iuf" and (np.diff(index) == 1).all() and index[0] % 1 == 0:
         index = pd.RangeIndex(int(index[0]), int(index[-1]) + 1, name=index.name)
     elif not (isinstance(index, pd.PeriodIndex) and index.equals(pd.period_range(index[0], index[-1]))):
