@@ -18,7 +18,7 @@ import numpy as np
 
 from ..data import lagged_columns
 from ..errors import DataError, ModelError
-from ..estimation import Fit, fit_drivers
+from ..estimation import Fit, fit_drivers, unit_root_variables
 from ..graph import longest_lags
 from ..phrases import listed
 from ..syntax import Specification, lagged_name, names_in
@@ -68,15 +68,18 @@ class StateSpaceForm:
         used -= {row.value for row in specification.intercepts if row.name in fit.normalised}
         self.free = [i for i, parameter in enumerate(specification.parameters) if parameter.name in used]
         self.names = [specification.parameters[i].name for i in self.free]
+        if not self.free:
+            raise ModelError("statsmodels needs a parameter to estimate, and every one is fixed. Free one.")
 
         self._depths = longest_lags(paths)
-        self._initial, self._diffuse = fit.initial, fit.diffuse
+        self._initial = fit.initial
         self._is_conditional = fit.initial == "conditional" and not set(self._depths).isdisjoint(specification.observed)
         self._measurements = _measurements(specification, self.outcomes)
         # Lagged sources are states only to carry their unseen values from before the first row.
         unseen = () if self._is_conditional else [name for name in specification.sources if name in self._depths]
         stateful = [*(name for name in specification.modelled if name not in self._measurements), *unseen]
-        self.states = [(name, lag) for name in stateful for lag in range(self._depths.get(name, 1))]
+        counts = self._depths | {name: self._depths[name] + 1 for name in unseen}
+        self.states = [(name, lag) for name in stateful for lag in range(counts.get(name, 1))]
         self.diffuse_states = [i for i, (name, _) in enumerate(self.states) if name in fit.diffuse]
         self._read_start(fit)
 
@@ -97,8 +100,11 @@ class StateSpaceForm:
                 "Drop the incomplete first rows, or pass initial='stationary'."
             )
         open_names = specification.latent if self._is_conditional else specification.modelled
-        self._settled = [name for name in open_names if name not in fit.diffuse] if self._depths else []
-        causes = {row.right for row in self._paths if row.left in self._settled} - {*self._settled, *fit.diffuse}
+        held = set(fit.diffuse)
+        if fit.initial == "zero":  # a latent variable with a unit root has no mean, and starts from 0 itself
+            held |= set(unit_root_variables(specification)).intersection(specification.latent)
+        self._settled = [name for name in open_names if name not in held] if self._depths else []
+        causes = {row.right for row in self._paths if row.left in self._settled} - {*self._settled, *held}
         self._drivers = [name for name in specification.variables if name in causes]
         if self._drivers:
             values = lagged_columns(fit.series, np.arange(used[0], used[-1] + 1), [(name, 0) for name in self._drivers])
@@ -133,7 +139,7 @@ class StateSpaceForm:
             effects[:, column] = (reduced.paths[system.lags.index(lag)] if lag else impact)[:, position[name]]
         effects[sources] = 0.0
 
-        companion, newest = companion_matrix(system, least_depth=max(system.lags[-1], 1))
+        companion, newest = companion_matrix(system, least_depth=system.lags[-1] + 1)
         cells = [newest[position[name]] + lag for name, lag in self.states]
         transition = companion[np.ix_(cells, cells)]
         current = [position[name] for name, lag in self.states if not lag]
@@ -145,9 +151,13 @@ class StateSpaceForm:
         outcomes = [position[name] for name in self.outcomes]
         is_measurement = np.isin(np.arange(len(impact)), [position[name] for name in self._measurements])
         among = multipliers(system.paths[0] * is_measurement[:, None] * is_measurement)[outcomes]
-        loadings = np.where(is_measurement[:, None], system.paths[0], np.eye(len(impact)))[:, current]
-        loadings[:, np.isin(current, sources)] = 0.0
-        design = among @ loadings @ selection.T
+        loadings = np.zeros((len(impact), len(cells)))
+        for column, (name, lag) in enumerate(self.states):
+            if lag in system.lags:
+                loadings[:, column] = system.paths[system.lags.index(lag), :, position[name]] * is_measurement
+            if not lag:
+                loadings[position[name], column] = 1.0
+        design = among @ loadings
         obs_cov = among @ (system.omega * is_measurement[:, None] * is_measurement) @ among.T
         obs_weights = np.hstack([effects[outcomes, :1] - design @ constant, effects[outcomes, 1:]])
 
@@ -180,7 +190,7 @@ class StateSpaceForm:
         mean[own] = stationary_mean(process)[np.remainder(cells, len(moving))]
         if self._initial == "zero":
             return mean, covariance
-        stacked = stationary_covariance(process, max(self._depths.values()) + 1)
+        stacked = stationary_covariance(process, max(self._depths.values()) + 2)
         spread = stacked[np.ix_(cells, cells)]
         if self._drivers and not self._is_conditional:
             with_drivers = stacked[cells, len(self._settled) : len(moving)]
@@ -208,9 +218,10 @@ class StateSpaceForm:
 
 
 def _measurements(specification: Specification, outcomes: tuple[str, ...]) -> set[str]:
-    """The observed variables that have no lagged cause, and neither affect a state nor covary with its disturbance."""
+    """The observed variables with no lagged cause but sources, that neither affect a state nor covary with one."""
     rows = [row for row in (*specification.paths, *specification.covariances) if not row.is_zero]
-    found = set(outcomes).difference(*((row.left, row.right) for row in rows if row.lag))
+    lagged = [row for row in rows if row.lag and row.right not in specification.sources]
+    found = set(outcomes).difference(*((row.left, row.right) for row in lagged))
     ties = [(row.right, row.left) for row in rows] + [(row.left, row.right) for row in rows if row.kind == "covariance"]
     while linked := {one for one, other in ties if one in found and other not in found}:
         found -= linked

@@ -24,6 +24,7 @@ from .state_space import Matrices, StateSpaceForm
 
 # Far below any real log-likelihood, yet finite, so that a line search backs away from it.
 _INADMISSIBLE = -1e15
+_SMALLEST_SPREAD = 1e-4
 
 
 class DynamicSemResults(MLEResults):  # type: ignore[misc]
@@ -214,11 +215,15 @@ def state_space_model(fit: Fit) -> DynamicSem:
         )
     model = DynamicSem(endog, exog, form, space)
     if not abs(model.loglike(model.start_params) - fit.loglik) < 1e-4 + 1e-8 * abs(fit.loglik):
-        raise ModelError(f"statsmodels would compute another likelihood than `fit` does: {_mismatch(fit)}.")
+        raise ModelError(
+            f"statsmodels would compute another likelihood than `fit` does: {_mismatch(fit, model.endog)}."
+        )
     return model
 
 
-def _mismatch(fit: Fit) -> str:
+def _mismatch(fit: Fit, endog: Floats) -> str:
+    if np.nanstd(endog, axis=0).min() < _SMALLEST_SPREAD:
+        return "its filter takes variances this small for zero. Rescale the columns"
     if fit.options.missing == "drop":
         return "it cannot start afresh after a dropped row. Use missing='ml'"
     if fit.diffuse:

@@ -48,6 +48,8 @@ CASES = [
     ("total ~ 1*a + 1*b; total ~~ 0*total; a ~ L1(total); b ~ L1(b)", None),
     ("level =~ walk; level ~ 1*L1(level) + 1 + x", None),
     ("level =~ walk; level ~ 1*L1(level); f =~ a + b; f ~ L1(f); walk ~ f", None),
+    ("level =~ walk; level ~ 1*L1(level); walk ~ L0:2(x)", None),
+    ("level =~ walk; level ~ 1*L1(level)", "zero"),
     ("diff(walk) ~ L1(diff(walk)) + trend() + season()", None),
 ]
 

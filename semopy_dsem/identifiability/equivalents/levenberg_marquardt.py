@@ -18,8 +18,8 @@ _PATIENCE, _LEAST_PROGRESS = 12, 0.97  # a start is dropped if so many steps lea
 _FAR = 1e7
 
 
-def solve_from(starts: Array, evaluate: Callable[[Array], tuple[Array, Array]]) -> tuple[Array, int]:
-    """The solutions reached, and the number of points evaluated.
+def solve_from(starts: Array, evaluate: Callable[[Array], tuple[Array, Array]], most: int) -> tuple[Array, int]:
+    """The solutions reached, and the number of points evaluated, which stops at about `most`.
 
     `evaluate` gives each point's residuals, and their derivatives with a row for each unknown.
     """
@@ -54,7 +54,7 @@ def solve_from(starts: Array, evaluate: Callable[[Array], tuple[Array, Array]]) 
             is_open &= norms[active] < _LEAST_PROGRESS * earlier[active]
             earlier = norms.copy()
         active = active[is_open]
-        if not len(active):
+        if not len(active) or evaluations >= most:
             break
         diagonal = np.einsum("tii->ti", curvatures[active]).real
         ridge = (damping[active, None] + 1e-14) * (diagonal + 1e-12 * diagonal.max(axis=1, keepdims=True) + 1e-300)

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...phrases import counted, listed
-from ...syntax import Call, Row, names_in
+from ...syntax import Call, Expression, Row, names_in
 from ...system import Flags, Floats, Layout, VectorFunction, largest_modulus
 from ..verdicts import Ambiguity, TwinExample, Verdicts
 from .levenberg_marquardt import solve_from
@@ -25,12 +25,13 @@ from .moment_equations import Array, MomentEquations, ReducedFormEquations, Spec
 from .monodromy import roots_by_monodromy
 
 # Effort is counted in cells of Jacobians and not by a clock, so that a busy machine finds the same.
-_EFFORT = 60_000_000
+_EFFORT = 40_000_000
 _LARGEST_JACOBIAN = 15_000_000
 _CELLS_A_BATCH, _STARTS_A_BATCH = 300_000, 32
 _BATCHES_AFTER_FIT = 12
 _EXAMPLE_POINTS = 12
 _SAME_VALUE = 1e-5
+_CELLS_AN_OPERATION = 60  # what one step of a nonlinear constraint costs
 
 
 class EquivalentSolutions(NamedTuple):
@@ -59,6 +60,8 @@ def equivalent_solutions(
             valid = [twin for twin in search.twins(_BATCHES_AFTER_FIT) if space.has_valid_variances(twin)]
             admissible = [twin for twin in valid if space.is_within_bounds(twin)]
             solutions += admissible
+            if search.expected is None and not search.has_proved_twin:
+                continue  # only signs are known to differ, and the report says that the rest is open
             if search.is_incomplete:
                 warnings.append(_missing_warning(shown(ambiguity.rows), search.expected, len(search.known)))
             elif not admissible and not any(map(space.breaks_written_bound, search.real_twins)):
@@ -113,6 +116,10 @@ def _inadmissible_warning(names: Iterable[str]) -> str:
         f"The model is only locally identified: other solutions, with other values of {listed(names)}, fit "
         "these or any data equally well. At these estimates they are all complex or have invalid variances."
     )
+
+
+def _operations(expression: Expression) -> int:
+    return 1 + sum(map(_operations, expression.arguments)) if isinstance(expression, Call) else 0
 
 
 class _ParameterSpace:
@@ -229,10 +236,12 @@ class _Search:
         in_loops = (space.mask(row for row in specification.paths if row.left in loop) for loop in loops)
         self._loops = [mask[self._moving] for mask in in_loops if mask[self._moving].any()]
         self._cost = 200 + sum(system.count * len(system.cells) for system in self._systems)
+        self._cost += _CELLS_AN_OPERATION * sum(_operations(value) * len(names_in(value)) for value in cells)
         self.expected = ambiguity.solutions >> len(ambiguity.signs) if ambiguity.solutions else None
         self.known: list[Array] = [theta[self._moving] / self._scale]
         self._is_compared = np.array([specification.parameters[i].name in differing for i in self._moving])
         self._reversed = 0
+        self.has_proved_twin = any(not differing.isdisjoint(twin.values) for twin in verdicts.evidence.twins)
         self.real_twins: list[Floats] = []
 
     @property
@@ -253,7 +262,9 @@ class _Search:
             yield from self._attempts(random_starts, patience=batches)
 
     def _attempts(self, starts: Callable[[], Array], patience: int) -> Iterator[Floats]:
-        yield from self._collect((solve_from(starts(), self._evaluate) for _ in repeat(None)), patience)
+        yield from self._collect(
+            (solve_from(starts(), self._evaluate, self.effort // self._cost) for _ in repeat(None)), patience
+        )
 
     def _by_monodromy(self, paths: int, patience: int) -> Iterator[Floats]:
         for system in self._systems:
