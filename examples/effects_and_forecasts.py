@@ -1,4 +1,4 @@
-"""Effects, forecasts and a power study, on US quarterly growth rates. Writes four charts to the current folder."""
+"""Effects and forecasts, on US quarterly growth rates. Writes four charts to the current folder."""
 
 import numpy as np
 import pandas as pd
