@@ -210,7 +210,8 @@ def _years_and_parts(columns: list[pd.Index]) -> Iterator[tuple[pd.Index, pd.Ind
 
 def _as_numbers(column: pd.Index) -> pd.Index:
     """NaN for text that spells none."""
-    return pd.Index(pd.to_numeric(pd.Series(column.astype(str)), errors="coerce"), dtype=np.float64)
+    numbers: pd.Index = pd.Index(pd.to_numeric(pd.Series(column.astype(str)), errors="coerce"), dtype=np.float64)
+    return numbers
 
 
 def _has_usual_step(steps: Integers) -> bool:
