@@ -126,6 +126,7 @@ def test_verdicts_equal_those_of_the_model_written_out_wide(seed):
         ("z ~ y + L1(y) + diff(y)", {"waves": 6, "by_wave": ALL, "initial": "free"}, "unidentifiable"),
         (RECIPROCAL, {"waves": 30}, "unidentifiable"),
         (RECIPROCAL, {"waves": 3, "by_wave": ["variances"]}, "local"),
+        ("f =~ y; f ~ 1*L1(f)", {"groups": 2}, "global"),
         ("a ~ b; b ~ a", {"groups": 2}, "unidentifiable"),
         ("a ~ b; b ~ a", {"groups": 2, "group_equal": ["regressions"]}, "local"),
         ("a ~ b; b ~ a; a ~~ rv()*a", {}, "global"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterator
 from functools import lru_cache
 
@@ -56,10 +57,17 @@ def _most_waves(text: Specification) -> int:
 def minimum_waves(text: Specification, design: Design) -> int | None:
     """The fewest waves with which no row is unidentifiable, if the design is otherwise kept. None if none suffice."""
     design = with_shared_terms(text, design._replace(is_panel=True))
-    for waves in range(1, _most_waves(text) + 1):
-        if not Findings(text, design._replace(waves=waves)).lacking:
-            return waves
-    return None
+    most, usual = _most_waves(text), text.max_lag + 3
+
+    def suffice(waves: int) -> bool:
+        return not Findings(text, design._replace(waves=waves)).lacking
+
+    # Only a stationary start can do with fewer waves than the lag.
+    least = 1 if start_of(text, design) == "stationary" else text.max_lag + 1
+    fewest = next(filter(suffice, range(least, usual + 1)), None)
+    if fewest is None and suffice(most):
+        fewest = usual + 1 + bisect_left(range(usual + 1, most), True, key=suffice)
+    return fewest
 
 
 def _is_written_in(combination: str, parameters: Collection[str]) -> bool:

@@ -178,7 +178,8 @@ class WideUnit:
         """None for a path from before the first wave, where everything is zero."""
         left = self.within(row.left, wave, day)
         if row.kind == "intercept":
-            return _wide_row(row, left, "1")
+            # Only in an endless series can a diffuse level absorb a default intercept.
+            return _wide_row(row, left, "1")._replace(is_written=row.is_written or self.window.waves is not None)
         if row.is_cross_level:
             return _wide_row(row, left, self.between(row.right))
         if row.right in self._constants:
