@@ -128,7 +128,8 @@ class ExpectedInformation:
 
         Such an error is small just when the estimate is, which moves a Wald test's power by several points.
         """
-        fit, slopes = self.fit(units), {}
+        fit = self.fit(units)
+        slopes: dict[str, float] = {}
         rows = [row for row in shown_rows(fit) if row.value in self._values and not row.random]
         autoregressions = [row for row in rows if row.lag and row.left == row.right and fit.has_unit_means]
         variances = [row for row in rows if row.level == 2 and row.is_variance and self._values[str(row.value)] > 0]
