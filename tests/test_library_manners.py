@@ -1,7 +1,9 @@
 """What holds of the package as a whole: limits, determinism, threads, silence and layering."""
 
 import ast
+import importlib
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -118,3 +120,26 @@ def test_imports_flow_one_way():
     for path in PACKAGE.rglob("*.py"):
         own = LAYERS.index(path.relative_to(PACKAGE).parts[0].removesuffix(".py"))
         assert [layer for layer in imported_layers(path) if LAYERS.index(layer) > own] == [], path
+
+
+FRONTS = {"syntax", "data", "estimation", "dynamics", "diagnostics", "planning", "interop"}
+
+
+def test_other_packages_use_only_what_a_package_offers():
+    for path in PACKAGE.rglob("*.py"):
+        parts = path.relative_to(PACKAGE).parts
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.level == len(parts) and node.module:
+                package, _, module = node.module.partition(".")
+                if package in FRONTS and package != parts[0]:
+                    offered = importlib.import_module(f"semopy_dsem.{package}").__all__
+                    assert (module, {alias.name for alias in node.names} - set(offered)) == ("", set()), path
+
+
+def test_a_fit_has_one_interface():
+    estimation = importlib.import_module("semopy_dsem.estimation")
+    classes = [one for one in map(vars(estimation).get, estimation.__all__) if isinstance(one, type)]
+    assert [one for one in classes if issubclass(one, estimation.Fit) or hasattr(one, "at")] == [estimation.Fit]
+    for path in PACKAGE.rglob("*.py"):
+        if path.relative_to(PACKAGE).parts[0] != "estimation":
+            assert not re.search(r"fit\.(problem|internal)\b", path.read_text(encoding="utf-8")), path
