@@ -9,10 +9,12 @@ from dynamics_zoo import fitted
 
 import semopy_dsem as dsem
 
-CALLS = [member for name, member in vars(dsem.Result).items() if inspect.isfunction(member) and name[0] != "_"]
+OWNERS = (dsem, dsem.mason, dsem.Model, dsem.Report, dsem.Result)
+NAMES = [(owner, name) for owner in OWNERS for name in getattr(owner, "__all__", dir(owner)) if name[0] != "_"]
+CALLS = [member for member in (getattr(*pair) for pair in NAMES) if inspect.isfunction(member)]
 
 
-@pytest.mark.parametrize("call", [*CALLS, dsem.compare, dsem.side_by_side, dsem.select_lags])
+@pytest.mark.parametrize("call", CALLS)
 def test_every_parameter_is_explicit_and_documented(call):
     parameters, text = inspect.signature(call).parameters, inspect.getdoc(call)
     assert all(parameter.kind != parameter.VAR_KEYWORD for parameter in parameters.values())
