@@ -69,9 +69,8 @@ def closed_form(problem: Problem) -> tuple[OptimizeResult, Uncertainty] | None:
         inverse, (i, j) = invert(triangle), np.nonzero(np.tri(len(equations)))
         paths, moments = place[equations[:, None], main.size + columns].ravel(), place[equations[i], equations[j]]
         _put(covariance, paths, np.asarray(np.kron(noise, inverse @ inverse.T)), units)
-        pairs = noise[i].take(i, axis=1) * noise[j].take(j, axis=1) + noise[i].take(j, axis=1) * noise[j].take(
-            i, axis=1
-        )
+        left, right = noise[i], noise[j]
+        pairs = left.take(i, axis=1) * right.take(j, axis=1) + left.take(j, axis=1) * right.take(i, axis=1)
         _put(covariance, moments, pairs / point.likelihood.rows, units)
     nothing = np.zeros((0, 0))
     optimum = OptimizeResult(point, True, np.zeros(0, dtype=np.intp), nothing, nothing)

@@ -124,8 +124,8 @@ def _spectral_hills(problem: Problem) -> list[Hill]:
         # Climbs stop at many heights along one ridge, so further down a hill stands for a wider range.
         tied = np.flatnonzero(is_left & (values > highest - 0.03 - 0.1 * (values.max() - highest)))
         is_left[tied] = False
-        tied = sorted(tied[values[tied] > highest - 0.03], key=lambda i: np.abs(points[i]).max())
-        tops.append(min(points[tied], key=partial(_has_explosive_loop, problem.main)))
+        level = sorted(tied[values[tied] > highest - 0.03], key=lambda i: np.abs(points[i]).max())
+        tops.append(min(points[level], key=partial(_has_explosive_loop, problem.main)))
     return list(map(Hill, tops, whittle.at(np.array(tops))[2])) if tops else []
 
 

@@ -14,12 +14,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ...system import Floats
+from ...system import Flags, Floats, Integers
 from ..prepare.equations import Equations
 from ..prepare.sample import Sample
 from ..prepare.sources import column_means
 
-Complexes: TypeAlias = NDArray[np.complex128]
+Complexes: TypeAlias = NDArray[Any]
 
 _LEAST_BANDS, _BANDS_PER_LAG = 16, 6
 
@@ -46,11 +46,10 @@ class WhittleLikelihood:
 
         origin = np.zeros(equations.parameters)
         self._base = np.hstack(equations.matrices(origin))
-        a, b, parameter, slope = (
-            part[equations.slopes(origin).b < size + len(lags)] for part in equations.slopes(origin)
-        )
-        self._a, self._b = a, b
-        self._term_slopes = slope[:, None] * np.eye(len(origin))[parameter]  # (terms, parameters)
+        a, b, parameter, slope = equations.slopes(origin)
+        kept = b < size + len(lags)  # without the intercepts
+        self._a, self._b = a[kept], b[kept]
+        self._term_slopes = slope[kept, None] * np.eye(len(origin))[parameter[kept]]  # (terms, parameters)
         self._table_slopes = np.array(
             [np.hstack(equations.matrices(unit)) - self._base for unit in np.eye(len(origin))]
         )
@@ -61,7 +60,7 @@ class WhittleLikelihood:
         table = self._base + np.tensordot(points, self._table_slopes, 1)
         return table[:, :, : -self.size - 1], table[:, :, -self.size :]
 
-    def is_stable(self, points: Floats) -> NDArray[np.bool_]:
+    def is_stable(self, points: Floats) -> Flags:
         by_lag, size = self._matrices(points)[0][:, None] @ self._of_lag, self.size
         first_rows = -np.linalg.solve(by_lag[:, :1], by_lag[:, 1:]).transpose(0, 2, 1, 3).reshape(len(points), size, -1)
         companion = np.tile(np.eye(first_rows.shape[2], k=-size), (len(points), 1, 1))
@@ -104,7 +103,7 @@ class WhittleLikelihood:
         return np.where(np.isfinite(value), value, -np.inf), score, information
 
     def _information(self, mixed: Complexes, of_disturbances: Complexes, of_columns: Complexes) -> Floats:
-        def by_band(matrices: Complexes, rows: Any, columns: Any) -> Complexes:
+        def by_band(matrices: Complexes, rows: Integers, columns: Integers) -> Complexes:
             weighted = np.multiply(matrices.transpose(0, 2, 3, 1), np.sqrt(self._counts), order="C")
             return np.asarray(weighted[:, rows[:, None], columns])
 

@@ -17,7 +17,7 @@ from .protocol import Likelihood
 
 _SAME_HEIGHT = 1e-6
 _SAME_ROUGH_HEIGHT = 0.02
-_HILL_MARGIN = 6  # the most that the top of a hill is taken to lie below the exact maximum near it
+_HILL_MARGIN = 6.0  # how far a hill may lie below the exact maximum near it, until one is seen to lie further
 _SHORT_CELLS = 10_000
 _CELLS_PER_PARAMETER = 40  # fewer make a small sample
 
@@ -103,7 +103,7 @@ class _Search:
         self, likelihood: Likelihood, constraints: Constraints, starts: Iterable[Iterable[Floats]], hints: SearchHints
     ) -> None:
         self.likelihood, self.constraints, self.hints = likelihood, constraints, hints
-        self.survey = hints.survey
+        self.survey, self.hill_margin = hints.survey, _HILL_MARGIN
         self.is_small = hints.cells < _CELLS_PER_PARAMETER * constraints.size
         if likelihood.has_cheap_information:
             is_cheap = constraints.size < 150
@@ -210,8 +210,10 @@ class _Search:
         shares = np.where(np.outer(is_lacking, is_lacking), 1.0, 1e-6)
         optimizer.curvature = hill.information + shares * optimizer.metric
         rival = max((climb.point.value for climb in climbs), default=-np.inf)
-        if optimizer.point.value > rival - _HILL_MARGIN:
+        bottom = optimizer.point.value
+        if bottom > rival - self.hill_margin:
             optimizer.approach(1e-4, rival)
+            self.hill_margin = max(self.hill_margin, _HILL_MARGIN + 2 * (optimizer.point.value - bottom))
         climbs.append(optimizer)
         return True
 

@@ -1,4 +1,4 @@
-"""Rough stand-ins for latent variables, from which starting values are regressed."""
+"""Rough stand-ins for latent variables, from which starting values are regressed: principal components."""
 
 from __future__ import annotations
 

@@ -50,7 +50,8 @@ class Regressions:
         self._basis = b"", np.zeros((0, 0))  # the last set of instruments, and orthonormal columns that span it
         self._is_latent = np.isin(equations.column_variable, scaling.places(specification.latent))
         guessed = (self.used & self._is_latent).any(axis=1) | self._is_latent[:size]
-        self._floor = np.where(guessed, 0.15, 0.0 if is_root else 1e-6) * roughness[equations.variables]
+        least_share = 0.0 if is_root else 1e-6
+        self._floor = np.where(guessed, 0.15, least_share) * roughness[equations.variables]
         # Without an intercept, a free path also moves the constant of the centred equation.
         self._is_restricted = ~self.free[:, -1] & ~np.isin(equations.variables, scaling.absorbed)
         self._offsets = np.append((scaling.centre / scaling.scale)[equations.column_variable[:-1]], 0.0)
@@ -68,9 +69,8 @@ class Regressions:
         is_instrumented = np.asarray(self.endogenous.any(axis=1)) & instrumented
         alike: dict[tuple[bytes, bool, int], list[int]] = defaultdict(list)
         for i, row in enumerate(free):
-            alike[
-                row.tobytes(), bool(self._is_restricted[i]), i if self._has_gaps or is_instrumented[i] else -1
-            ].append(i)
+            is_alone = self._has_gaps or is_instrumented[i]  # it has rows or instruments of its own
+            alike[row.tobytes(), bool(self._is_restricted[i]), i if is_alone else -1].append(i)
         same_shape: dict[tuple[int, int], list[list[int]]] = defaultdict(list)
         counts = free.sum(axis=1).tolist()
         for group in alike.values():
@@ -140,10 +140,9 @@ class Regressions:
         """The parameters that come nearest to these weights, and to the covariance of their residuals."""
         equations, size = self.equations, self.equations.size
         target = np.zeros((size, size + len(equations.columns)))
-        shrunk = np.where(
-            equations.column_lag > 0, max(1 - 0.01 * caution**2, 0.0), 1.0 if caution < 6 else 0.5 ** (caution - 5)
-        )
-        target[:, size:] = -weights * shrunk
+        # Caution shrinks the lags and covariances first, and then every path.
+        of_lags, of_others = max(1 - 0.01 * caution**2, 0.0), 0.5 ** max(caution - 5, 0)
+        target[:, size:] = -weights * np.where(equations.column_lag > 0, of_lags, of_others)
         settled = np.zeros(len(internal), dtype=np.bool_)
         columns = np.arange(target.shape[1])
         internal = self._nearest(internal, target, (columns >= size) & (columns < columns[-1]), settled)

@@ -12,7 +12,7 @@ from ...errors import DataError, OptionError
 from ...graph import longest_lags
 from ...options import FitOptions
 from ...phrases import counted
-from ...syntax import Specification
+from ...syntax import Design, Specification, start_of
 from ...system import Flags, Floats, Integers
 from ..fit import Counts
 from .deterministic import fill_exact_sources
@@ -74,7 +74,7 @@ def select_sample(
     known = ~np.isnan(values)
     depth = longest_lags(specification.paths)
     has_latent_lags = any(name in depth for name in specification.latent)
-    initial = (options.initial or ("stationary" if has_latent_lags else "conditional")) if depth else "none"
+    initial = start_of(specification, Design(initial=options.initial))
     observed_depth = max((depth.get(name, 0) for name in specification.observed), default=0)
     lead = observed_depth if initial == "conditional" else 0
 
@@ -121,7 +121,9 @@ def _trimmed(
         depth, sources = longest_lags(specification.paths), set(specification.sources)
         modelled = np.array([name not in sources for name in specification.observed])
         lagged = np.array([name in depth for name in specification.observed])
-        opening = (lagged & modelled if (lagged & modelled).any() else lagged) if lead else np.ones_like(lagged)
+        opening = np.ones_like(lagged)  # the columns of which a run's first row must have one
+        if lead:
+            opening = lagged & modelled if (lagged & modelled).any() else lagged
         place = np.arange(len(known))
         first = np.minimum.reduceat(np.where(known[:, opening].any(axis=1), place, len(known)), begin)
         if not whole:
