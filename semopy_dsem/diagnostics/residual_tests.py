@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from ..data import build_series
-from ..errors import ConvergenceError, DsemError
+from ..errors import DsemError
 from ..estimation import Fit, covarying_sources
 from ..options import require_whole_number
 from ..syntax import names_in
@@ -178,7 +178,7 @@ def _time_order(fit: Fit) -> tuple[Integers, Integers]:
 
 def standardised_residuals(fit: Fit) -> Residuals:
     if fit not in _KNOWN:
-        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError, ConvergenceError):
+        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError, DsemError):
             found = _residuals(fit)
             if 0 < len(found.names) < fit.nobs - 1 and np.isfinite(found.whitening.sum() + found.joint[0].sum()):
                 _KNOWN[fit] = found

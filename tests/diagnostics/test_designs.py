@@ -167,3 +167,10 @@ def test_lag_orders_with_groups_levels_and_random_slopes():
         orders = dsem.select_lags(text, frame, 2, **PANEL, **options)
         assert orders.bic == 1
         assert orders.table.loglik.is_monotonic_increasing
+
+
+def test_groups_from_different_columns_are_not_nested():
+    frame = series().assign(odd=lambda f: f.index % 2, late=lambda f: f.index // 150)
+    model = dsem.Model("a ~ x")
+    table = dsem.compare(model.fit(frame, group="odd", group_equal="regressions"), model.fit(frame, group="late"))
+    assert list(table.against) == ["", ""]
