@@ -135,11 +135,13 @@ def bic(loglik: float, parameters: float, nobs: int) -> float:
     return math.log(nobs) * parameters - 2 * loglik
 
 
-def fit_statistics(fit: Fit, max_parameters: int) -> FitStatistics:
+def fit_statistics(fit: Fit, max_parameters: int, *, is_applied: bool = False) -> FitStatistics:
     require_whole_number("max_parameters", max_parameters, 0)
     loglik, count = float(fit.loglik), int(fit.free_parameters)
     likelihood = (loglik, fit.nobs, count, aic(loglik, count), bic(loglik, count, sample_size(fit)))
     try:
+        if is_applied:
+            raise InapplicableError("the estimates come from other data; judge them by the log-likelihood")
         test = _model_test(fit, max_parameters)
     except InapplicableError as reason:
         return FitStatistics(*likelihood, notes=(f"There is no chi-square, CFI, TLI, RMSEA or SRMR: {reason}.",))
