@@ -50,7 +50,8 @@ class WaldTest:
         at_zero, damping = error - slope * value, 1 - slope * multiples
         if not (abs(slope) > 1e-6 and at_zero > 0 and (damping > 0).all()):
             return value / error - multiples
-        return np.asarray(np.log(error * damping / at_zero) / slope)
+        # On that scale, which is concave, an unbiased estimate falls short by half the slope.
+        return np.asarray(np.log(error * damping / at_zero) / slope - slope / 2)
 
     def power_of_function(self, expression: Expression, values: Mapping[str, float], covariance: Floats) -> float:
         """The standard error of a product such as `a*b` moves with the estimates, so these are drawn at random."""

@@ -170,3 +170,14 @@ def test_a_null_effect_is_found_at_the_level_of_the_test_however_few_the_units()
 def test_a_text_with_every_path_fixed_is_refused_with_the_remedy():
     with pytest.raises(dsem.ModelError, match=r"values=\{'y ~ x': 0.3\}"):
         dsem.power("y ~ 0.3*x", 100)
+
+
+@pytest.mark.parametrize("variance", [0.02, 0.04])
+def test_a_between_variance_has_the_power_of_its_closed_form_estimator(variance):
+    units, waves, random = 200, 10, np.random.default_rng(0)
+    means = random.normal(0, np.sqrt(variance + 1 / waves), (10_000, units))
+    within = random.chisquare(waves - 1, means.shape) / (waves - 1)
+    parts = (means - means.mean(axis=1, keepdims=True)) ** 2 - within / waves
+    found = parts.mean(axis=1) > stats.t.isf(0.025, units - 1) * stats.sem(parts, axis=1)
+    table = dsem.power("level: 1\n y ~~ y\nlevel: 2\n y ~~ y", waves, units, values={"y ~~ y [between]": variance})
+    assert table.power["y ~~ y [between]"] == pytest.approx(found.mean(), abs=0.025)
