@@ -228,3 +228,19 @@ def test_the_varma_form_gives_the_verdicts_of_yule_and_walker(family, size, coun
 
 def test_a_large_model_with_hidden_nodes_is_decided():
     assert set(statuses(random_model("hidden", 3, 200)).values()) == {G, L, U}
+
+
+@pytest.mark.parametrize(
+    ("text", "solutions"),
+    [
+        ("f =~ NA*x; g =~ NA*y; x ~~ 0*x; y ~~ 0*y; f ~~ 1*f; g ~ a*f; g ~~ v*g; v == 1 - a*a", [4]),
+        ("f =~ NA*x + p*y + q*z; f ~~ 1*f; x ~~ v*x; v == 2 + p*q", [2]),
+        ("f =~ NA*x + p*y + q*z + r*w; f ~~ 1*f; r == p + q", [2]),
+        ("f =~ NA*x + p*y + q*z + r*w; f ~~ 1*f; r == p + 1", []),
+    ],
+)
+def test_signs_pass_through_sums_in_constraints(text, solutions):
+    verdicts = check(read_model(text), PATIENT)
+    assert [group.solutions for group in verdicts.ambiguities] == solutions
+    assert all(group.only_signs for group in verdicts.ambiguities)
+    assert statuses(text).items() >= reference_verdicts(text, PATIENT).items()

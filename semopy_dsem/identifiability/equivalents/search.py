@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...phrases import counted, listed
-from ...syntax import Call, Expression, Row, names_in
+from ...syntax import Call, Row, names_in
 from ...system import Flags, Floats, Layout, VectorFunction, largest_modulus
 from ..verdicts import Ambiguity, TwinExample, Verdicts
 from .levenberg_marquardt import solve_from
@@ -31,7 +31,7 @@ _CELLS_A_BATCH, _STARTS_A_BATCH = 300_000, 32
 _BATCHES_AFTER_FIT = 12
 _EXAMPLE_POINTS = 12
 _SAME_VALUE = 1e-5
-_CELLS_AN_OPERATION = 60  # what one step of a nonlinear constraint costs
+_CELLS_AN_OPERATION = 25  # what one step of a nonlinear constraint costs
 
 
 class EquivalentSolutions(NamedTuple):
@@ -118,10 +118,6 @@ def _inadmissible_warning(names: Iterable[str]) -> str:
     )
 
 
-def _operations(expression: Expression) -> int:
-    return 1 + sum(map(_operations, expression.arguments)) if isinstance(expression, Call) else 0
-
-
 class _ParameterSpace:
     """Which parameter values are admissible."""
 
@@ -193,8 +189,9 @@ class _ParameterSpace:
 
     def with_signs_of(self, theta: Floats, twin: Floats) -> Floats:
         """The twin, with each latent variable of open sign turned as at `theta`."""
+        uses = Counter(name for flip in self.verdicts.sign_flips for name in flip.parameters)
         for flip in self.verdicts.sign_flips:
-            odd = [self.index[name] for name in flip.parameters]
+            odd = [self.index[name] for name in sorted(flip.parameters, key=uses.__getitem__)]
             leader = next((i for i in odd if self.lower[i] >= 0 or self.upper[i] <= 0), odd[0])
             if twin[leader] * theta[leader] < 0:
                 twin[odd] *= -1
@@ -236,7 +233,9 @@ class _Search:
         in_loops = (space.mask(row for row in specification.paths if row.left in loop) for loop in loops)
         self._loops = [mask[self._moving] for mask in in_loops if mask[self._moving].any()]
         self._cost = 200 + sum(system.count * len(system.cells) for system in self._systems)
-        self._cost += _CELLS_AN_OPERATION * sum(_operations(value) * len(names_in(value)) for value in cells)
+        self._cost += _CELLS_AN_OPERATION * sum(
+            value.size * len(names_in(value)) for value in cells if isinstance(value, Call)
+        )
         self.expected = ambiguity.solutions >> len(ambiguity.signs) if ambiguity.solutions else None
         self.known: list[Array] = [theta[self._moving] / self._scale]
         self._is_compared = np.array([specification.parameters[i].name in differing for i in self._moving])

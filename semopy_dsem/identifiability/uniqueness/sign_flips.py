@@ -8,10 +8,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import reduce
 
 from flint import nmod
 
-from ...syntax import Call, Expression, Row, Specification, exponent_of, multiply, names_in, power
+from ...syntax import Call, Expression, Row, Specification, add, exponent_of, multiply, names_in, power
 from ..algebra.echelon import Echelon
 from ..algebra.finite_field import Element, Point
 from ..local.districts import District
@@ -25,19 +26,42 @@ def weight(row: Row, scaled: Collection[str]) -> int:
     return (row.left in scaled) + (right if row.kind == "covariance" else -right)
 
 
-def _degrees(expression: Expression) -> dict[str, int] | None:
-    """The power of each parameter, if the expression is a product of powers."""
+def _is_whole_power(call: Call) -> bool:
+    return call.function == "^" and exponent_of(call).denominator == 1
+
+
+def _odd_names(expression: Expression, conditions: list[set[str]]) -> set[str]:
+    """The expression changes sign with an odd number of these parameters.
+
+    That holds if each of `conditions`, which this adds to, has an even number that change sign.
+    """
     if not isinstance(expression, Call):
-        return {expression: 1} if isinstance(expression, str) else {}
-    if expression.function == "^":
-        base = _degrees(expression.arguments[0])
-        return None if base is None else {name: degree * int(exponent_of(expression)) for name, degree in base.items()}
-    total: dict[str, int] = {}
-    for factor in map(_degrees, expression.arguments):
-        if factor is None or expression.function != "*":
-            return None
-        total |= {name: total.get(name, 0) + degree for name, degree in factor.items()}
-    return total
+        return {expression} if isinstance(expression, str) else set()
+    first, *others = (_odd_names(argument, conditions) for argument in expression.arguments)
+    if expression.function == "*":
+        return reduce(set.symmetric_difference, others, first)
+    if expression.function == "+":
+        conditions += [first ^ other for other in others]
+        return first
+    if _is_whole_power(expression):
+        return first if exponent_of(expression) % 2 else set()
+    conditions += [{name} for name in names_in(expression)]
+    return set()
+
+
+def _rescaled(expression: Expression, scale: str, weights: Mapping[str, int]) -> tuple[Expression, int]:
+    """As `new * s^k`, where `scale` is s^2 and each parameter of `new` is the old one times s to its weight."""
+    if not isinstance(expression, Call):
+        return expression, -weights.get(expression, 0) if isinstance(expression, str) else 0
+    if weights.keys().isdisjoint(names_in(expression)):
+        return expression, 0
+    parts = [_rescaled(argument, scale, weights) for argument in expression.arguments]
+    first, order = parts[0]
+    if expression.function == "*":
+        return multiply(*(part for part, _ in parts)), sum(own for _, own in parts)
+    if expression.function == "+":
+        return add(*(multiply(part, power(scale, Fraction(own - order, 2))) for part, own in parts)), order
+    return power(first, exponent_of(expression)), order * int(exponent_of(expression))
 
 
 def find_sign_flips(specification: Specification, districts: Sequence[District]) -> list[SignFlip]:
@@ -50,11 +74,11 @@ def find_sign_flips(specification: Specification, districts: Sequence[District])
     parameter_key = {name: i for i, name in enumerate(names) if i >= len(latent)}
     parities, odd = Echelon(), nmod(1, 2)
     for row in (row for district in districts for row in district.rows):
-        degrees = _degrees(row.value)
-        if degrees is None:
-            for name in names_in(row.value):
-                parities.add({parameter_key[name]: odd})
-        condition = {parameter_key[name]: odd * d for name, d in (degrees or {}).items() if name in parameter_key}
+        conditions: list[set[str]] = []
+        odd_names = _odd_names(row.value, conditions)
+        for even_names in conditions:
+            parities.add({parameter_key[name]: odd for name in even_names if name in parameter_key})
+        condition = {parameter_key[name]: odd for name in odd_names if name in parameter_key}
         sides = variable_key.keys() & {row.left, row.right}
         parities.add(condition | {variable_key[name]: odd * weight(row, (name,)) for name in sides})
     flips = (
@@ -89,12 +113,11 @@ class Gauge:
             self.weights[scale] = waiting.pop(scale)
 
         def rescale(row: Row) -> Row:
-            degrees = (_degrees(row.value) or {}).items()
-            factors = (
-                power(scale, Fraction(weight(row, variables[scale]) - sum(own.get(n, 0) * d for n, d in degrees), 2))
-                for scale, own in self.weights.items()
-            )
-            return row._replace(value=multiply(row.value, *factors))
+            value = row.value
+            for scale, own in self.weights.items():
+                value, order = _rescaled(value, scale, own)
+                value = multiply(value, power(scale, Fraction(weight(row, variables[scale]) + order, 2)))
+            return row._replace(value=value)
 
         self.districts = [
             replace(district, rows=tuple(map(rescale, district.rows))) if self.weights and district.latent else district
@@ -135,9 +158,13 @@ def _parameter_weights(flip: SignFlip, rows: Sequence[Row], inside: Collection[s
     variables = set(flip.variables)
     least: dict[str, int] = {}
     for row in rows:
-        if isinstance(row.value, str) or _degrees(row.value) is None:
-            own = weight(row, variables) if isinstance(row.value, str) else 0
-            least |= {name: min(least.get(name, own), own, key=abs) for name in names_in(row.value) if name in inside}
+        if isinstance(row.value, str):
+            own, names = weight(row, variables), [row.value]
+        else:  # what is even in a sum, or inside a function, keeps its size
+            conditions: list[set[str]] = []
+            _odd_names(row.value, conditions)
+            own, names = 0, [name for name in names_in(row.value) if conditions and name not in flip.parameters]
+        least |= {name: min(least.get(name, own), own, key=abs) for name in names if name in inside}
     return {name: own for name, own in (dict.fromkeys(flip.parameters, 1) | least).items() if own}
 
 
