@@ -501,6 +501,8 @@ class Model(Drawable, Pictured):
         day: Key = None,
         intercepts: str | None = None,
         missing: str | None = None,
+        *,
+        allow_extremes: bool = False,
     ) -> Any:
         """The model as a fitted `semopy.Model` on lagged columns.
 
@@ -512,6 +514,8 @@ class Model(Drawable, Pictured):
             semopy has no unit means. Pass "pooled" to accept that for a panel.
         missing : {"drop"}, optional
             Only complete lag windows are used. Pass "drop" to accept that where cells are missing.
+        allow_extremes : bool
+            As in `fit`.
 
         Returns
         -------
@@ -525,12 +529,11 @@ class Model(Drawable, Pictured):
             As in `fit`.
         """
         keys = as_key("time", time), as_key("unit", unit), as_key("day", day)
-        specification = self._specification
+        specification, options = self._specification, FitOptions(*keys, "pooled", "drop", allow_extremes=allow_extremes)
         if specification.is_single_regime:  # any other is refused for its levels or groups
-            options = FitOptions(*keys, "pooled", "drop")
             specification = self._read(frame, options)[0]
             _checked(specification, Design(), options)
-        return to_semopy(specification, frame, *keys, intercepts, missing)
+        return to_semopy(specification, frame, options, intercepts, missing)
 
     def to_statsmodels(
         self,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,11 +28,11 @@ class LaggedModel(NamedTuple):
 def fit_lagged_columns(
     specification: Specification,
     frame: pd.DataFrame,
-    keys: tuple[Hashable | None, Hashable | None, Hashable | None],
+    options: FitOptions,
     intercepts: str | None,
     missing: str | None,
 ) -> LaggedModel:
-    """`keys` are time, unit and day. Pooling units and dropping rows are cautioned against unless asked for."""
+    """`options` pool units and drop rows, which is cautioned against unless `intercepts` and `missing` ask for it."""
     require_choice("intercepts", intercepts, (None, "pooled", "random"))
     require_choice("missing", missing, (None, "drop", "ml"))
     if intercepts == "random" or missing == "ml":
@@ -46,7 +46,7 @@ def fit_lagged_columns(
     if twice := [name for name, (_, lag) in zip(names, columns, strict=True) if lag and name in specification.position]:
         raise ModelError(f"{_listing(twice)} would name both a variable and a lag. Rename the variable.")
 
-    verdicts, options = check(specification, timeout=0), FitOptions(*keys, intercepts="pooled", missing="drop")
+    verdicts = check(specification, timeout=0)
     series = series_for(specification, frame, options)
     fit = fit_series(verdicts, series, options)
     values = read_columns(fit, columns)

@@ -9,7 +9,7 @@ import sys
 import threading
 import warnings
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
 from functools import partial
@@ -17,6 +17,7 @@ from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from ..errors import DsemWarning, ModelError, OptionError
+from ..options import FitOptions
 from ..phrases import listed
 from ..syntax import (
     Call,
@@ -276,17 +277,15 @@ def require_one_regime(specification: Specification) -> None:
 def to_semopy(
     specification: Specification,
     frame: pd.DataFrame,
-    time: Hashable | None = None,
-    unit: Hashable | None = None,
-    day: Hashable | None = None,
-    intercepts: str | None = None,
-    missing: str | None = None,
+    options: FitOptions,
+    intercepts: str | None,
+    missing: str | None,
 ) -> Any:
     """A `semopy.Model` on lagged columns, holding their complete rows and the maximum likelihood estimates."""
     from ..diagnostics import fit_lagged_columns
 
     require_one_regime(specification)
-    table, values, cautions = fit_lagged_columns(specification, frame, (time, unit, day), intercepts, missing)
+    table, values, cautions = fit_lagged_columns(specification, frame, options, intercepts, missing)
     names = {row: _parameter_name(row) for row in values if not row.is_fixed}
     with _BUILDING:
         semopy = _import_semopy()
