@@ -68,16 +68,20 @@ class _Reintegrated:
         self._model, self._proposals, self._rule, self._metric = model, proposals, rule, metric
 
     def at(self, internal: Floats) -> SurrogatePoint | None:
-        point = point_of(self._model, self._model.integrate(internal, self._proposals, self._rule))
+        point = point_of(self._model, self._model.integrate(internal, self._proposals, self._rule, is_near=True))
         if point is not None:
             point.known_metric = self._metric
         return point
 
 
 def _rule_for_differences(model: RandomEffectsModel, rule: Rule) -> Rule:
+    """Coarser than `rule` where that is dear, since it is used once for each parameter."""
     if rule.dimensions > 2 and np.median(model.rows) >= _SHORT_SERIES:
         return first_rule(model)
-    return Rule(rule.dimensions, min(rule.points, 9 if rule.dimensions == 1 else 5), min(rule.rotations, 4))
+    if not rule.points:
+        return rule._replace(rotations=min(rule.rotations, 4))
+    affordable = (_CHEAP_WORK / (10 * model.work)) ** (1 / rule.dimensions)
+    return rule._replace(points=min(rule.points, max(int(affordable), 9 if rule.dimensions == 1 else 5)))
 
 
 def missed_information(model: RandomEffectsModel, integration: Integration) -> Floats:

@@ -127,11 +127,11 @@ class Nodes:
         left = self.gradients[:, own] - self.gradient[:, own, None] - self.changes[:, own] @ self.nodes
         return np.tensordot(left * self.weights, left, ([0, 2], [0, 2]))[None]
 
-    def integral(self, is_fine: bool, pace: Floats) -> Integral:
+    def integral(self, reweighs: bool, pace: Floats) -> Integral:
         """Each unit's next proposal goes the share `pace` of the way to its quadratic's posterior.
 
-        With a fine rule the weights also undo a small error of the proposal. Otherwise the nodes are treated as if they
-        came from that posterior.
+        If it `reweighs`, the weights also undo a small error of the proposal. Otherwise the nodes are treated as if
+        they came from that posterior.
         """
         identity, precision = np.eye(self.count), _at_least(self.precision, _LEAST_PRECISION)
         move = np.linalg.solve(precision, self.pull[:, :, None])[:, :, 0]
@@ -142,8 +142,8 @@ class Nodes:
             following = _Quadratic(
                 self, identity + pace[:, None, None] * (precision - identity), pace[:, None] * best.pull
             )
-        results = best.corrected(self) if not is_fine or (drift >= _REWEIGHED_DRIFT).any() else None
-        if is_fine:
+        results = best.corrected(self) if not reweighs or (drift >= _REWEIGHED_DRIFT).any() else None
+        if reweighs:
             present = _Quadratic(self, np.broadcast_to(identity, precision.shape), np.zeros_like(pull))
             results, transported = present.corrected(present), results
             for result, other in zip(results, transported or (), strict=False):

@@ -23,7 +23,7 @@ from .sites import Sites
 from .surrogate import Surrogate, SurrogatePoint, point_of
 
 _ADAPTATIONS, _ROUGH_TURNS, _TURNS, _MULTIPLIER_UPDATES, _NEWTON_STEPS = 25, 10, 30, 12, 20
-_NEAR, _TOLERANCE, _COSTLY_TOLERANCE = 0.5, 0.002, 0.05  # in standard errors
+_NEAR, _MOVED, _TOLERANCE, _COSTLY_TOLERANCE = 0.3, 0.12, 0.002, 0.05  # in standard errors
 FAR_DRIFT, _OUTLYING = 0.05, 20
 _SLOW = 0.6  # the ratio of a step to the one before it
 _STALE = 0.01  # the relative change of a variance that calls for a new curvature
@@ -113,17 +113,17 @@ class Maximiser:
         self._step(rule)
 
     def _finish(self) -> OptimizeResult | None:
-        costly, is_corrected = is_costly(self._model), False
-        for _ in range(_TURNS):
+        costly, self._distance = is_costly(self._model), np.inf
+        for turn in range(_TURNS):
+            is_first = turn == 0
             moved = np.abs(self._integration.internal - self._measured_at) / self._scales
             is_stale = moved[self._model.within.parameters].max(initial=0) > _STALE * np.sqrt(
                 self._model.rows.sum() / 2
             )
-            if is_stale or not costly or not is_corrected:
+            if is_stale or not costly or is_first:
                 self._measure()
-            if not is_corrected or self._rate > _SLOW or self._distance > _NEAR:
+            if not costly and (is_first or self._rate > _SLOW or self._distance > _MOVED):
                 self._correct()
-                is_corrected = True
             if optimum := self._step(self._integration.rule, _COSTLY_TOLERANCE if costly else _TOLERANCE):
                 return optimum
         return None

@@ -114,9 +114,12 @@ class RandomEffectsModel:
             yield block, nodes, weights
 
     def integrate(
-        self, internal: Floats, proposals: Sites, rule: Rule, pace: Floats | None = None
+        self, internal: Floats, proposals: Sites, rule: Rule, pace: Floats | None = None, *, is_near: bool = False
     ) -> Integration | None:
-        """None where the data have no density. The sites take the curvature in level 1 from `proposals`."""
+        """None where the data have no density. The sites take the curvature in level 1 from `proposals`.
+
+        If the point `is_near` the one that those were made for, any rule can undo their error by its weights.
+        """
         parameters, size = internal[self.within.parameters], len(self.within.effects)
         pace = np.ones(self.units) if pace is None else pace
         least_spread = LEAST_SPREAD if rule.points else _LEAST_SPREAD_OF_DRAWS
@@ -126,7 +129,7 @@ class RandomEffectsModel:
             proposal = Proposal.of(proposals, prior, parameters, self.within.random, least_spread)
             for block, nodes, weights in self._rule_by_block(rule):
                 found = Nodes(block, cells, slopes, proposal.of_units(block.units), nodes, weights)
-                parts.append(found.integral(rule.is_fine, pace[block.units]))
+                parts.append(found.integral(rule.is_fine or is_near, pace[block.units]))
         except np.linalg.LinAlgError:
             return None
         integral = Integral(*map(np.concatenate, zip(*parts, strict=True)))

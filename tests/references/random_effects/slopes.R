@@ -14,8 +14,12 @@ d$z <- 1 + 0.8 * s1 + 0.4 * mean_y + unit(0.6)
 d$centred <- 1 + mean_y + s1 * (d$x3 - ave(d$x3, id)) + 0.3 * ave(d$x3, id) + rnorm(rows)
 d$aligned <- mean_y + (0.3 + 0.15 * mean_y) * d$x2 + rnorm(rows)
 within <- s1 * d$x1 + s2 * d$x2 + rnorm(rows, 0, 0.7)
-for (j in 1:3) d[[paste0("i", j)]] <- j + c(1, 0.8, 1.2)[j] * (within + mean_y) + unit(0.9) + rnorm(rows, 0, 0.6)
+for (j in 1:3) d[[paste0("i", j)]] <- j + c(1, 0.8, 1.2)[j] * (within + 1.5 * mean_y + 0.6 * w) + unit(0.8) + rnorm(rows, 0, 0.6)
 d <- round(d, 4)
+# The slope is a function of the mean, so about half of all draws give a singular fit.
+while (!isSingular(suppressMessages(lmer(aligned ~ x2 + (x2 | id), d, REML = FALSE)))) {
+  d$aligned <- round(mean_y + (0.3 + 0.15 * mean_y) * d$x2 + rnorm(rows), 4)
+}
 write.csv(d, "slopes.csv", row.names = FALSE, na = "")
 
 texts <- list(
