@@ -52,8 +52,9 @@ def refined(model: RandomEffectsModel, integration: Integration) -> Integration:
         if finer is None:
             break
         change = finer.sites.value - integration.sites.value
-        if max(abs(change.sum()), np.linalg.norm(change)) < _GRID_TOLERANCE[count]:
-            return integration if count == 3 and integration.rule.is_fine else finer
+        error = max(abs(change.sum()), np.linalg.norm(change)) / _GRID_TOLERANCE[count]
+        if error < 1:
+            return integration if integration.rule.is_fine and (count == 3 or error < 0.2) else finer
         integration = finer
     return integration
 

@@ -13,7 +13,7 @@ from ...system import Floats
 from ..optimize import report_step
 from .model import Integration, RandomEffectsModel
 from .quadrature import Rule
-from .sites import symmetric, times
+from .sites import inverse, symmetric, times
 
 _DIFFERENCE_STEP = 1e-5  # in standard errors of complete data
 
@@ -27,7 +27,7 @@ def with_curvature(model: RandomEffectsModel, integration: Integration, scales: 
     bends = _bends(model, integration, integral.centre + times(integral.axes, draws), scales)
     of_means = bends[:, count:size]
     along_axes = -integral.parameter_changes.mT - integral.axes[:, count:].mT @ of_means
-    cross = np.concatenate([np.linalg.solve(integral.axes[:, :count].mT, along_axes), of_means], axis=1)
+    cross = np.concatenate([inverse(integral.axes[:, :count].mT) @ along_axes, of_means], axis=1)
     return _completed(integration, cross, bends[:, size:].sum(axis=0) - integral.remainder.sum(axis=0))
 
 

@@ -36,7 +36,7 @@ def _paths_from_means(panel: Panel) -> list[Row]:
 def steepest_paths(panel: Panel) -> Floats:
     """For each parameter, a size that a path from a unit mean to a first wave only reaches on the ridge; else inf."""
     sizes = {row.value: panel.scale[1, row.left] / panel.scale[2, row.right] for row in _paths_from_means(panel)}
-    return _STEEPEST_PATH * np.array([sizes.get(parameter.name, np.inf) for parameter in panel.table.parameters])
+    return np.array([_STEEPEST_PATH * sizes.get(parameter.name, np.inf) for parameter in panel.table.parameters])
 
 
 def has_ridge(problem: PanelProblem, internal: Floats) -> bool:

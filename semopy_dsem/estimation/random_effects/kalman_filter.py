@@ -141,7 +141,7 @@ def _outer(wider: Floats, narrower: Floats) -> Floats:
 
 
 def _is_everything(places: Integers, size: int) -> bool:
-    return places.tolist() == list(range(size))
+    return bool(places.tolist() == list(range(size)))
 
 
 def _rows(matrices: Floats, rows: Integers) -> Floats:

@@ -24,11 +24,11 @@ from .surrogate import Surrogate, SurrogatePoint, point_of
 
 _ADAPTATIONS, _ROUGH_TURNS, _TURNS, _MULTIPLIER_UPDATES, _NEWTON_STEPS = 25, 10, 30, 12, 20
 _NEAR, _MOVED, _TOLERANCE, _COSTLY_TOLERANCE = 0.3, 0.12, 0.002, 0.05  # in standard errors
-FAR_DRIFT, _OUTLYING = 0.05, 20
+FAR_DRIFT, _OUTLYING = 0.05, 20  # see `adapted`
 _SLOW = 0.6  # the ratio of a step to the one before it
 _STALE = 0.01  # the relative change of a variance that calls for a new curvature
 _SLACK, _COARSE_SLACK = 0.05, 2.0  # how far a step may seem to lower the log-likelihood
-_USUAL_TURNS, _NO_GAIN = 12, 0.002
+_USUAL_TURNS, _NO_GAIN = 12, 0.002  # after so many turns, so small a gain ends the search
 _MOST_FAILURES = 12
 _CREDIBLE_GAIN = 10.0  # of a surrogate that is still rising
 _LEAST_DAMPING, _MOST_DAMPING = 0.001, 1e4
@@ -60,7 +60,7 @@ def adapted(
 
 
 class Maximiser:
-    """Stands at `integration`. `optimum` is the maximum of its surrogate, `distance` standard errors away."""
+    """It stands at one integration. Its last step was `distance` standard errors, or `rate` times the one before."""
 
     def __init__(self, model: RandomEffectsModel, constraints: Constraints, integration: Integration) -> None:
         self._model, self._constraints, self._integration = model, constraints, integration
@@ -69,7 +69,9 @@ class Maximiser:
         self._missed = np.zeros_like(self._metric)
         self._measured_at = np.full(len(self._scales), np.inf)
         self._cones: list[Cone] = []
-        self._damping, self._distance, self._rate, self._turns = 0.0, np.inf, 0.0, 0
+        self._damping = self._last_damping = 0.0
+        self._distance, self._rate, self._turns = np.inf, 0.0, 0
+        self._travelled = 0.0  # since the curvature was corrected
         self._failures = 0  # steps to where the integral could not be found
 
     def _here(self) -> SurrogatePoint:
@@ -98,7 +100,7 @@ class Maximiser:
             if self._rate > _SLOW:
                 self._correct()
             self._step(self._integration.rule)
-            if self._distance < _NEAR:
+            if self._distance < _NEAR and self._damping < 2 * _LEAST_DAMPING:
                 return
 
     def _approach_cheaply(self) -> None:
@@ -116,17 +118,18 @@ class Maximiser:
         costly, self._distance = is_costly(self._model), np.inf
         for turn in range(_TURNS):
             is_first = turn == 0
-            moved = np.abs(self._integration.internal - self._measured_at) / self._scales
-            is_stale = moved[self._model.within.parameters].max(initial=0) > _STALE * np.sqrt(
-                self._model.rows.sum() / 2
-            )
-            if is_stale or not costly or is_first:
+            if is_first or not costly or self._is_curvature_stale():
                 self._measure()
-            if not costly and (is_first or self._rate > _SLOW or self._distance > _MOVED):
+            has_moved = self._travelled > _MOVED and self._distance < _NEAR
+            if not costly and (is_first or self._rate > _SLOW or has_moved):
                 self._correct()
             if optimum := self._step(self._integration.rule, _COSTLY_TOLERANCE if costly else _TOLERANCE):
                 return optimum
         return None
+
+    def _is_curvature_stale(self) -> bool:
+        moved = (np.abs(self._integration.internal - self._measured_at) / self._scales)[self._model.within.parameters]
+        return bool(moved.max(initial=0) > _STALE * np.sqrt(self._model.rows.sum() / 2))
 
     def _measure(self) -> None:
         self._integration = with_curvature(self._model, self._integration, self._scales)
@@ -134,7 +137,7 @@ class Maximiser:
 
     def _correct(self) -> None:
         self._missed = missed_information(self._model, self._integration)
-        self._distance, self._rate = np.inf, 0.0
+        self._distance, self._rate, self._travelled = np.inf, 0.0, 0.0
 
     def _step(self, rule: Rule, tolerance: float = 0.0) -> OptimizeResult | None:
         """Moves to the surrogate's maximum, or returns that if the likelihood's is within `tolerance` of it."""
@@ -151,7 +154,10 @@ class Maximiser:
                 is_credible = optimum.is_maximum or -_NO_GAIN < gain < _CREDIBLE_GAIN
                 if is_credible and self._try(point, rule, here.value + min(gain, 0.0)):
                     self._cones = [penalty.updated for penalty in point.penalties]
-                    self._distance, self._rate = distance, distance / max(self._distance, 1e-300)
+                    # Steps lengthen as a damping wears off, which says nothing of the curvature.
+                    self._rate = 0.0 if self._damping < self._last_damping else distance / max(self._distance, 1e-300)
+                    self._distance, self._travelled = distance, self._travelled + distance
+                    self._last_damping = self._damping
                     self._damping = self._damping / 10 if self._damping > 2 * _LEAST_DAMPING else 0.0
                     return None
             self._damping = max(10 * self._damping, _LEAST_DAMPING)

@@ -17,7 +17,7 @@ from .conditional import Block
 from .integration import LEAST_SPREAD, Integral, Nodes, Proposal
 from .pieces import Pieces
 from .quadrature import Rule
-from .sites import Prior, Sites
+from .sites import Prior, Sites, inverse
 from .within import Within
 
 _BLOCK_UNITS, _BLOCK_CELLS = 256, 500_000
@@ -100,7 +100,7 @@ class RandomEffectsModel:
             own,
             value=np.zeros(units),
             gradient=np.zeros((units, size)),
-            information=np.linalg.solve(np.eye(size) + precision @ prior.covariance, precision),
+            information=inverse(np.eye(size) + precision @ prior.covariance) @ precision,
             parameter_gradient=np.zeros((units, len(own))),
             cross_information=np.zeros((units, size, len(own))),
             parameter_information=np.zeros((len(own), len(own))),

@@ -138,7 +138,7 @@ def _roots(table: Floats, entry: Integers, counts: Integers) -> Floats:
     used = np.flatnonzero(table.any(axis=0) & ~(table == 1).all(axis=0))
     padded = np.zeros((len(counts), counts.max(), 1 + len(used)))
     padded[entry[order], place] = np.column_stack([np.ones(len(table)), table[:, used]])[order]
-    triangle = np.linalg.qr(padded, mode="r")
+    triangle = np.asarray(np.linalg.qr(padded, mode="r"))
     triangle *= np.sign(triangle[:, :1, :1])
     roots = np.zeros((table.shape[1], triangle.shape[1], len(counts)))
     roots[used], roots[(table == 1).all(axis=0)] = triangle.T[1:], triangle.T[0]

@@ -41,7 +41,7 @@ class Sites:
     def concave(self) -> tuple[Floats, Floats]:
         """The information without its negative part, which would give the convolution a pole, and a root of that."""
         try:
-            return self.information, np.linalg.cholesky(self.information + 1e-9 * np.eye(self.information.shape[1]))
+            return self.information, cholesky(self.information + 1e-9 * np.eye(self.information.shape[1]))
         except np.linalg.LinAlgError:
             values, vectors = np.linalg.eigh(self.information)
             root = vectors * np.sqrt(np.maximum(values, 0.0))[:, None]
@@ -60,7 +60,7 @@ class MovedSites:
         log_determinant = 2 * np.log(widening.diagonal(axis1=1, axis2=2)).sum(axis=1)
         before = sites.gradient - sites.cross_information @ step
         pull = before - times(concave, mean_change)
-        self._narrowing = np.linalg.inv(identity + concave @ self._change)
+        self._narrowing = inverse(identity + concave @ self._change)
         self.gradient = times(self._narrowing, pull)
         self._move, bend = mean_change + times(self._change, self.gradient), sites.parameter_information @ step
         self._bend_share = bend / len(before)
@@ -84,6 +84,14 @@ class MovedSites:
     def parameter_information(self) -> Floats:
         gained = np.tensordot(self._sites.cross_information, self._change @ self.cross_information, ([0, 1], [0, 1]))
         return np.asarray(self._sites.parameter_information - gained)
+
+
+def cholesky(matrices: Floats) -> Floats:
+    return np.asarray(np.linalg.cholesky(matrices), dtype=np.float64)
+
+
+def inverse(matrices: Floats) -> Floats:
+    return np.asarray(np.linalg.inv(matrices), dtype=np.float64)
 
 
 def times(matrices: Floats, vectors: Floats) -> Floats:

@@ -19,7 +19,7 @@ from .semidefinite import Cone, Penalty
 from .sites import MovedSites, Prior, Sites
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Surrogate:
     """`added` is further information about steps from `origin`: a damping, and what the sites are found to miss."""
 
@@ -32,9 +32,8 @@ class Surrogate:
     has_cheap_information = True
     has_analytic_information = False
 
-    @property
-    def rows(self) -> int:
-        return self.model.units
+    def __post_init__(self) -> None:
+        self.rows = self.model.units
 
     def at(self, internal: Floats) -> SurrogatePoint | None:
         try:
@@ -96,8 +95,7 @@ class SurrogatePoint:
     def _cell_scores(self) -> list[Floats]:
         return [level.scores(*derivatives) for level, derivatives in zip(self.levels, self._derivatives, strict=True)]
 
-    def scores(self, by_unit: bool = True) -> Floats:
-        """Only whole units are independent."""
+    def scores(self) -> Floats:
         scores = np.zeros((self._model.units, len(self.internal)))
         scores[:, self._model.within.parameters] = self._moved.parameter_gradient
         for level, of_cells, slopes in zip(self.levels, self._cell_scores, self._slopes, strict=True):
