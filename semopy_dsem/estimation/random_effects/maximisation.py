@@ -29,6 +29,7 @@ _SLOW = 0.6  # the ratio of a step to the one before it
 _STALE = 0.01  # the relative change of a variance that calls for a new curvature
 _SLACK, _COARSE_SLACK = 0.05, 2.0  # how far a step may seem to lower the log-likelihood
 _USUAL_TURNS, _NO_GAIN = 12, 0.002  # after so many turns, so small a gain ends the search
+_NO_DRIFT = 1e-4
 _MOST_FAILURES = 12
 _CREDIBLE_GAIN = 10.0  # of a surrogate that is still rising
 _LEAST_DAMPING, _MOST_DAMPING = 0.001, 1e4
@@ -167,6 +168,14 @@ class Maximiser:
         """Steps that shrink at a steady rate have a known sum. On the crest of a ridge only the gains shrink."""
         if self._turns > _USUAL_TURNS and self._damping < 2 * _LEAST_DAMPING and abs(gain) < _NO_GAIN:
             return True
+        # Under a coarse rule the score has an error that grows with the proposals'.
+        integral, is_coarse = self._integration.integral, not self._integration.rule.is_fine
+        if (
+            is_coarse
+            and not is_costly(self._model)
+            and integral.drift.sum() > _NO_DRIFT + integral.roughness.sum() / 100
+        ):
+            return False
         if np.isfinite(self._distance):
             rate = float(np.clip(distance / max(self._distance, 1e-300), 0.05, 0.9))
         else:
