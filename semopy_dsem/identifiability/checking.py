@@ -41,6 +41,12 @@ def check(
     """
     require_timeout(timeout)
     analysis = analyse_rank(specification, _seed_with_roots(specification, seed), proved)
+    return verdicts_from(analysis, timeout, proved)
+
+
+def verdicts_from(analysis: RankAnalysis, timeout: float, proved: Mapping[str, str] | None = None) -> Verdicts:
+    """The rest of the check, once the rank is known."""
+    specification = analysis.specification
     flips = find_sign_flips(specification, analysis.districts)
     fibres = [Fibre(block, analysis, flips) for block in analysis.blocks]
     _settle(fibres, Deadline(float(timeout)))

@@ -78,3 +78,13 @@ def test_the_cause_names_the_term(text, cause):
 def test_a_difference_cannot_contradict_its_argument(text, message):
     with pytest.raises(dsem.ModelError, match=message):
         dsem.identify(text)
+
+
+def test_a_repair_spells_its_terms():
+    (change,) = dsem.identify("y ~ trend() + L1(trend())").repairs()[0].changes
+    assert change == "drop a path: `y ~ 0*L1(trend())`"
+
+
+def test_a_difference_is_not_blamed_for_a_loop():
+    (group,) = dsem.identify("diff(u) ~ diff(log(gdp)); diff(log(gdp)) ~ diff(u)").confounded
+    assert group.cause == "the loop through diff(u) and diff(log(gdp)) lacks an instrument"

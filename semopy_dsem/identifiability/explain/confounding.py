@@ -130,7 +130,10 @@ class Group:
     def identifiable_combinations(self, drift: Mapping[str, Element]) -> Iterator[str]:
         """Products, ratios and sums that the drift leaves alone, none of them implied by earlier ones."""
         point = self._analysis.point
-        rows = sorted(self.rows, key=lambda row: (row.kind != "path", row.label is None))
+        # The check knows a season only up to its phase, which a combination would depend on.
+        seasons = {term.name for term in self._analysis.specification.terms if term.function == "season"}
+        rows = [row for row in self.rows if row.right not in seasons]
+        rows.sort(key=lambda row: (row.kind != "path", row.label is None))
         names = list(dict.fromkeys(row.value for row in rows if isinstance(row.value, str)))[:40]
         labels = {row.label for row in rows}
         shown = [name if name in labels else f"({name})" for name in names]

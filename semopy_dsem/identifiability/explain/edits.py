@@ -41,6 +41,13 @@ def apply_edits(text: str, edits: Sequence[Edit]) -> str:
     return append_lines(set_modifiers(text, modifiers) if modifiers else text, (x for e in edits for x in e.lines))
 
 
+def spelled(edit: Edit, specification: Specification) -> Edit:
+    """With terms shown as a text writes them, and not as quoted names."""
+    for term in specification.terms:
+        edit = edit._replace(change=edit.change.replace(f"`{term.name}`", term.text))
+    return edit
+
+
 def fix(row: Row, value: Fraction, kind: str = "fix", assumption: str = "") -> Edit:
     """Through the label if there is one, so that ties and constraints follow."""
     number = write_number(value)
@@ -85,7 +92,17 @@ class Proposals:
         self._latent = set(specification.latent)
 
     def of_kind(self, kind: str) -> list[Edit]:
-        return list(islice(getattr(self, "_" + kind.replace(" ", "_"))(), _MOST_OF_A_KIND))
+        proposers = {
+            "scale": self._scale,
+            "drop covariance": self._drop_covariance,
+            "add indicator": self._add_indicator,
+            "add instrument": self._add_instrument,
+            "add lag": self._add_lag,
+            "drop path": self._drop_path,
+            "tie": self._tie,
+            "fix": self._fix,
+        }
+        return [spelled(edit, self._specification) for edit in islice(proposers[kind](), _MOST_OF_A_KIND)]
 
     def _unused(self, stem: str) -> str:
         specification = self._specification

@@ -8,16 +8,13 @@ from random import Random
 from typing import NamedTuple
 
 from ...errors import DsemError
-from ...syntax import Specification, names_in, reread, spell_terms
+from ...syntax import Specification, names_in, reread
 from ..algebra.deadline import Deadline, OutOfTimeError
-from ..algebra.finite_field import Point
-from ..checking import check
-from ..local.districts import split
-from ..local.jacobian_rank import analyse_rank
-from ..local.spectral_density import is_singular
+from ..checking import verdicts_from
+from ..local.jacobian_rank import RankAnalysis, analyse_rank
 from ..verdicts import Status, Verdicts
 from .confounding import Group, find_groups
-from .edits import KINDS, Edit, Proposals, apply_edits, fix, lavaan_defaults
+from .edits import KINDS, Edit, Proposals, apply_edits, fix, lavaan_defaults, spelled
 
 _SEARCH_SECONDS = 3.0
 _CHECK_SECONDS = 0.5
@@ -47,8 +44,16 @@ class Repair(NamedTuple):
 
 class _State(NamedTuple):
     edits: tuple[Edit, ...]
-    specification: Specification
+    analysis: RankAnalysis
     groups: Sequence[Group]
+
+    @property
+    def specification(self) -> Specification:
+        return self.analysis.specification
+
+    @property
+    def has_identity(self) -> bool:
+        return any(district.is_singular for district in self.analysis.districts)
 
     @property
     def lacking(self) -> int:
@@ -79,9 +84,9 @@ def find_repairs(verdicts: Verdicts) -> list[Repair]:
     return [
         Repair(
             state.specification.text,
-            tuple(spell_terms(edit.change, state.specification.terms) for edit in state.edits),
+            tuple(spelled(edit, state.specification).change for edit in state.edits),
             tuple(edit.assumption for edit in state.edits),
-            check(state.specification, _CHECK_SECONDS).status,
+            verdicts_from(state.analysis, _CHECK_SECONDS).status,
         )
         for state in best[:_MOST_REPAIRS]
     ]
@@ -92,15 +97,15 @@ class _Search:
         self._original = verdicts.specification
         self._deadline = Deadline(_SEARCH_SECONDS)
         self._states: dict[tuple[Edit, ...], _State | None] = {}
-        self._start = _State((), self._original, find_groups(verdicts.analysis))
+        self._start = _State((), verdicts.analysis, find_groups(verdicts.analysis))
 
     def _state(self, edits: tuple[Edit, ...]) -> _State | None:
         """None if the edits contradict the text."""
         if edits not in self._states:
             try:
                 text = apply_edits(self._original.text, edits)
-                specification = reread(self._original, text)
-                self._states[edits] = _State(edits, specification, find_groups(analyse_rank(specification, "repairs")))
+                analysis = analyse_rank(reread(self._original, text), self._start.analysis.point.seed)
+                self._states[edits] = _State(edits, analysis, find_groups(analysis))
             except DsemError:
                 self._states[edits] = None
         return self._states[edits]
@@ -110,13 +115,9 @@ class _Search:
         edit = lavaan_defaults(self._original)
         state = self._state((edit,)) if edit else None
         self._states.clear()  # no other repair builds on it
-        if state is None or state.groups:
+        if state is None or state.groups or (state.has_identity and not self._start.has_identity):
             return []
-        point = Point("repairs")
-        before, after = (
-            sum(is_singular(d, point) for d in split(one.specification)[0]) for one in (self._start, state)
-        )
-        return [state] if after <= before else []
+        return [state]
 
     def solutions(self) -> Iterator[_State]:
         count = 0
