@@ -851,7 +851,7 @@ class Result:
         FitStatistics
             The chi-square test, CFI, TLI, RMSEA, SRMR, AIC and BIC.
         """
-        return diagnostics.fit_statistics(self._fit, max_parameters)
+        return diagnostics.fit_statistics(self._fit, max_parameters, is_applied=self._fit is not self._estimated)
 
     def r_squared(self) -> pd.Series[float]:
         """The explained share of the variance of each variable that has a cause, within its own level.

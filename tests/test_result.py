@@ -32,3 +32,9 @@ def test_a_result_is_immutable_and_survives_pickling(kind):
     assert copy.modification_indices(1).equals(result.modification_indices(1))
     with pytest.raises(AttributeError, match="cannot be changed"):
         copy.loglik = 0.0
+
+
+def test_estimates_from_other_data_get_no_chi_square():
+    frame = dsem.simulate("a ~ 0.5*L1(a); b ~ 0.3*L1(a)", 400, seed=0)
+    applied = dsem.Model("a ~ L1(a); b ~ L1(a)").fit(frame[:200]).apply(frame[200:])
+    assert "other data" in applied.fit_statistics().notes[0]
