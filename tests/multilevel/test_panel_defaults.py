@@ -202,3 +202,11 @@ def test_criteria_of_models_with_other_sources_can_be_compared(text, waves):
     assert right.aic < plain.aic - 50
     assert -1 < idle.loglik - plain.loglik < 12
     assert right.apply(frame).loglik == pytest.approx(right.loglik, abs=0.01)
+
+
+def test_errors_do_not_shrink_where_the_unit_means_covariance_is_singular():
+    model, random = dsem.Model(TEXT), np.random.default_rng([500, 4])
+    results = [model.fit(broken_panel("x responds to y", 500, 4, random), **KEYS) for _ in range(20)]
+    estimates, errors = np.array([(one.params.iloc[0], one.std_errors.iloc[0]) for one in results]).T
+    assert estimates.max() > 0.47  # where it is
+    assert errors.min() > 0.05  # the estimates' own standard deviation is 0.07

@@ -185,6 +185,15 @@ class FactorConversion:
         stepped = internal + 1j * COMPLEX_STEP * np.eye(len(internal))
         return np.asarray(self._to_table(stepped, self._cells.stepped(internal)).imag.T / COMPLEX_STEP)
 
+    def off_the_boundary(self, internal: Floats, least: float) -> Floats | None:
+        """The nearest point whose roots have no eigenvalue below `least`, or None if they have none near zero."""
+        moved, is_singular = internal.copy(), False
+        for group in self._groups:
+            sizes, axes = np.linalg.eigh(group.between.read(internal, is_scaled=False))
+            is_singular |= bool((np.abs(sizes) < least / 10).any())
+            group.between.write(moved, axes * np.where(np.abs(sizes) < least, least, sizes) @ axes.T, is_scaled=False)
+        return moved if is_singular else None
+
     def from_table(self, parameters: Floats) -> Floats:
         internal, (levels, long_run) = parameters.copy(), self._steady_state(self._cells.without_presample(parameters))
         for i, group in enumerate(self._groups):

@@ -120,6 +120,32 @@ def _kind_of_errors(problem: PanelProblem, options: FitOptions) -> tuple[str, li
     return default_errors(units)
 
 
+def _for_errors(problem: PanelProblem, likelihood: Likelihood, optimum: OptimizeResult) -> OptimizeResult:
+    """The point and the information that the standard errors are taken from.
+
+    In a short panel a persistent process and a unit mean are hard to tell apart, so the means' covariance often comes
+    out singular. The curvature there would take that as known, and halve the errors of the lagged paths. The expected
+    information just inside the boundary does not.
+    """
+    if problem.random_rows or not problem.panel.lagged or not problem.likelihood.has_exact_expectation:
+        return optimum
+    binding, point = optimum.binding, None
+    if problem.factors is not None:
+        least = 0.1 * float(np.sqrt(problem.likelihood.metric.least_variances[0].max()))
+        inside = problem.factors.off_the_boundary(optimum.point.internal, least)
+        point = None if inside is None else likelihood.at(inside)
+    else:  # with level blocks, the same boundary is a first wave that the unit means explain wholly
+        working, outcomes = problem.panel.table, problem.data.written.modelled
+        starts = {row.value for row in working.covariances if row.is_implicit and row.wave and row.left in outcomes}
+        binding = np.setdiff1d(binding, [i for i, one in enumerate(working.parameters) if one.name in starts])
+        point = optimum.point if len(binding) < len(optimum.binding) else None
+    return (
+        optimum
+        if point is None
+        else OptimizeResult(point, True, binding.astype(np.intp), point.expected_information(), optimum.metric)
+    )
+
+
 def _assemble(
     verdicts: Verdicts,
     problem: PanelProblem,
@@ -128,9 +154,10 @@ def _assemble(
     optimum: OptimizeResult,
     kind: str,
 ) -> PanelFit:
-    point: Any = optimum.point
     table, internal, constraints = problem.table, optimum.point.internal, problem.constraints
-    spread = uncertainty(likelihood, constraints, optimum, expected=kind == "expected" and _has_expectation(likelihood))
+    loglik, judged = optimum.point.value + problem.loglik_constant, _for_errors(problem, likelihood, optimum)
+    point: Any = judged.point
+    spread = uncertainty(likelihood, constraints, judged, expected=kind == "expected" and _has_expectation(likelihood))
     covariance, degrees_of_freedom = spread.covariance, np.inf
     if kind == "cluster":
         has_data = np.bincount(problem.data.study.unit, problem.panel.is_seen, problem.data.study.units) > 0
@@ -146,13 +173,13 @@ def _assemble(
     def is_admissible(trial: Floats) -> bool:
         return bool((constraints.slack(problem.internal(trial)) > -1e-9).all())
 
-    theta, jacobian = problem.theta(internal), problem.theta_jacobian(internal)
+    theta, jacobian = problem.theta(internal), problem.theta_jacobian(point.internal)
     signs = conventional_signs(verdicts, table, theta, is_admissible)
     if (signs < 0).any():
         theta, jacobian = theta * signs + 0.0, jacobian * signs[:, None]
         internal = problem.internal(theta)
     flat, scales = jacobian @ spread.flat, np.linalg.norm(jacobian * spread.scales, axis=1)
-    loglik, (rows, counts) = point.value + problem.loglik_constant, used_rows(problem)
+    rows, counts = used_rows(problem)
     own = ~source_parameters(problem)
     own_flat = spread.flat[own] / spread.scales[own, None]
     return PanelFit(
