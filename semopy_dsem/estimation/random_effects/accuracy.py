@@ -9,17 +9,16 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...syntax import names_in
 from ...system import Floats
-from ..linear_algebra import semidefinite
-from ..optimize import information_by_differences
+from ..optimize import DIFFERENCE_STEP
 from .model import Integration, RandomEffectsModel
 from .quadrature import Rule
-from .sites import Sites
 from .surrogate import SurrogatePoint, point_of
 
 # By the number of effects: the points in each dimension, and the change in the log-likelihood that ends the refinement.
 _GRIDS = {1: (5, 9, 15, 25, 41, 71), 2: (3, 5, 7, 11, 17, 25, 37), 3: (3, 5, 7, 9, 13)}
-_GRID_TOLERANCE = {1: 0.002, 2: 0.004, 3: 0.1}
+_GRID_TOLERANCE = {1: 0.002, 2: 0.004, 3: 0.4}
 _PAIRS_PER_ROUGHNESS, _USUAL_ROTATIONS, _MOST_ROTATIONS = 400, 8, 64
 _NORMAL = 1e-10  # a roughness that is only rounding
 _CHEAP_WORK = 3e6  # of one pass over the data, in the units of `Block.work`
@@ -54,25 +53,9 @@ def refined(model: RandomEffectsModel, integration: Integration) -> Integration:
         change = finer.sites.value - integration.sites.value
         error = max(abs(change.sum()), np.linalg.norm(change)) / _GRID_TOLERANCE[count]
         if error < 1:
-            return integration if integration.rule.is_fine and (count == 3 or error < 0.2) else finer
+            return integration if integration.rule.is_fine and error < 0.2 else finer
         integration = finer
     return integration
-
-
-class _Reintegrated:
-    """The marginal likelihood itself near one point, with a metric that sets the steps of its differences."""
-
-    has_cheap_information = has_analytic_information = False
-    rows = 0
-
-    def __init__(self, model: RandomEffectsModel, proposals: Sites, rule: Rule, metric: Floats) -> None:
-        self._model, self._proposals, self._rule, self._metric = model, proposals, rule, metric
-
-    def at(self, internal: Floats) -> SurrogatePoint | None:
-        point = point_of(self._model, self._model.integrate(internal, self._proposals, self._rule, is_near=True))
-        if point is not None:
-            point.known_metric = self._metric
-        return point
 
 
 def _rule_for_differences(model: RandomEffectsModel, rule: Rule) -> Rule:
@@ -85,14 +68,28 @@ def _rule_for_differences(model: RandomEffectsModel, rule: Rule) -> Rule:
     return rule._replace(points=min(rule.points, max(int(affordable), 9 if rule.dimensions == 1 else 5)))
 
 
-def missed_information(model: RandomEffectsModel, integration: Integration) -> Floats:
-    """The observed information by differences of the score, less the surrogate's, which is right in long series."""
-    nothing, modelled = np.zeros((len(integration.internal),) * 2), point_of(model, integration)
-    if is_costly(model) or modelled is None:
-        return nothing
-    information = modelled.observed_information()
-    metric = semidefinite(information) + 1e-4 * modelled.metric()
-    likelihood = _Reintegrated(model, integration.proposals, _rule_for_differences(model, integration.rule), metric)
-    base = likelihood.at(integration.internal)
-    missed = nothing if base is None else information_by_differences(likelihood, base) - information
-    return missed if np.isfinite(missed).all() else nothing
+def missed_information(model: RandomEffectsModel, integration: Integration, scales: Floats) -> Floats:
+    """The observed information less the surrogate's, from differences of the gap between their scores.
+
+    In long series the surrogate misses little, and nothing that matters among implicit rows and the means of level 2.
+    """
+    size, rule = len(scales), _rule_for_differences(model, integration.rule)
+
+    def exact_at(internal: Floats) -> SurrogatePoint | None:
+        return point_of(model, model.integrate(internal, integration.proposals, rule, is_near=True))
+
+    missed, base = np.zeros((size, size)), None if is_costly(model) else exact_at(integration.internal)
+    if base is None:
+        return missed
+    panel = model.cells.panel
+    rows = (row for row in panel.table.rows if not row.is_implicit and (row.level == 1 or row.right in panel.effects))
+    varied = {name for row in rows for name in names_in(row.value)}
+    is_varied = np.array([parameter.name in varied for parameter in panel.table.parameters])
+    is_varied |= np.median(model.rows) < _SHORT_SERIES
+    for j in np.flatnonzero(is_varied):
+        step = DIFFERENCE_STEP * scales[j]
+        internal = base.internal + step * (np.arange(size) == j)
+        exact, modelled = exact_at(internal), base.likelihood.at(internal)
+        if exact is not None and modelled is not None:
+            missed[:, j] = (modelled.score - exact.score) / step
+    return (missed + missed.T) / np.where(np.outer(is_varied, is_varied), 2, 1)

@@ -123,8 +123,9 @@ def marginal_likelihood_at(problem: PanelProblem, internal: Floats) -> MarginalP
 
     @cache
     def information() -> Floats:
-        measured = with_curvature(model, integration, 1 / diagonal_scale(point.metric()))
-        return (point_of(model, measured) or point).observed_information() + missed_information(model, measured)
+        scales = 1 / diagonal_scale(point.metric())
+        measured = with_curvature(model, integration, scales)
+        return (point_of(model, measured) or point).observed_information() + missed_information(model, measured, scales)
 
     return MarginalPoint(problem, table, point, information)
 

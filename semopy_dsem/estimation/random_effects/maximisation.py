@@ -137,7 +137,7 @@ class Maximiser:
         self._measured_at = self._integration.internal
 
     def _correct(self) -> None:
-        self._missed = missed_information(self._model, self._integration)
+        self._missed = missed_information(self._model, self._integration, self._scales)
         self._distance, self._rate, self._travelled = np.inf, 0.0, 0.0
 
     def _step(self, rule: Rule, tolerance: float = 0.0) -> OptimizeResult | None:

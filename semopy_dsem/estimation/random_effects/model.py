@@ -61,6 +61,7 @@ class RandomEffectsModel:
         # Draws follow the order of the units' data and not of their labels, so that relabelling changes nothing.
         totals = np.bincount(panel.study.unit, np.nansum(panel.values**2, axis=1), self.units)
         self.seeds = np.argsort(np.argsort(totals, kind="stable"))
+        self._between_slopes: list[Floats] | None = None
         self._nodes: dict[Rule, list[tuple[Floats, Floats]]] = {}
         self.covarying = [self._covarying(group.matrix) for group in self.groups]
 
@@ -80,8 +81,10 @@ class RandomEffectsModel:
         return [Between(self.cells, values, group, self.within.effects) for group in self.groups]
 
     def between_slopes(self, internal: Floats) -> list[Floats]:
-        slopes = self.cells.slopes(internal)
-        return [slopes[group.places].toarray() for group in self.groups]
+        if self._between_slopes is None or not self.cells.is_linear:
+            slopes = self.cells.slopes(internal)
+            self._between_slopes = [slopes[group.places].toarray() for group in self.groups]
+        return self._between_slopes
 
     def prior(self, levels: list[Between]) -> Prior:
         size = len(self.within.effects)

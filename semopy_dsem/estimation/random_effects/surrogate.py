@@ -52,8 +52,6 @@ def point_of(model: RandomEffectsModel, integration: Integration | None) -> Surr
 
 
 class SurrogatePoint:
-    known_metric: Floats | None = None
-
     def __init__(self, surrogate: Surrogate, internal: Floats) -> None:
         self.likelihood, self.internal, model = surrogate, internal, surrogate.model
         self._model, self._values = model, model.cells(internal)
@@ -110,8 +108,6 @@ class SurrogatePoint:
         return np.asarray(score)
 
     def metric(self) -> Floats:
-        if self.known_metric is not None:
-            return self.known_metric
         return self._model.metric(self.internal, self._values, self.likelihood.sites.prior)
 
     def _with_common_terms(self, of_level_1: Floats) -> Floats:
