@@ -134,10 +134,11 @@ def _for_errors(problem: PanelProblem, likelihood: Likelihood, optimum: Optimize
         least = 0.1 * float(np.sqrt(problem.likelihood.metric.least_variances[0].max()))
         inside = problem.factors.off_the_boundary(optimum.point.internal, least)
         point = None if inside is None else likelihood.at(inside)
-    else:  # with level blocks, the same boundary is a first wave that the unit means explain wholly
-        working, outcomes = problem.panel.table, problem.data.written.modelled
-        starts = {row.value for row in working.covariances if row.is_implicit and row.wave and row.left in outcomes}
-        binding = np.setdiff1d(binding, [i for i, one in enumerate(working.parameters) if one.name in starts])
+    else:  # with level blocks, the same boundary shows as limits that the supplied equations rest on
+        working = problem.panel.table
+        supplied = {row.value for row in working.rows if row.is_implicit and row.wave}
+        at = np.flatnonzero([parameter.name in supplied for parameter in working.parameters])
+        binding = np.setdiff1d(binding, [at, at + len(working.parameters)])
         point = optimum.point if len(binding) < len(optimum.binding) else None
     return (
         optimum

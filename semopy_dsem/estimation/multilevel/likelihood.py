@@ -96,8 +96,11 @@ class RegressionMetric:
         cells, weights = self.cells, np.zeros(len(cell_values))
         within, between, _ = cells.split(cell_values)
         between_variances = between.diagonal(axis1=1, axis2=2).clip(0)
-        # A disturbance may stand at level 2, and enter its equation with a fixed loading.
-        loadings = np.where(cells.split(cells.is_free).within, 0.0, within)[:, :, cells.effect_column :]
+        # Level 2 may stand in for the disturbance of an equation that holds in one wave.
+        is_once = np.array([wave is not None for _, wave in self.panel.regimes])[:, None]
+        is_supplied = is_once & (self.least_variances[0] == LEAST_SHARE_UNEXPLAINED)
+        loadings = np.where(cells.split(cells.is_free).within & ~is_supplied[:, :, None], 0.0, within)
+        loadings = loadings[:, :, cells.effect_column :]
         variances = within.diagonal(axis1=1, axis2=2).clip(0) + loadings**2 @ between_variances.mean(axis=0)
         for own, variance, least in zip(
             cells.split(weights), (variances, between_variances), self.least_variances, strict=False
