@@ -12,7 +12,7 @@ posterior mean `b` and covariance `V`, the gradient `a` in `m` and minus its der
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,17 @@ from .matrices import Cells
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+
+_ALL = slice(None)
+
+
+class AlikeUnits(NamedTuple):
+    """Units of one kind have the same group and the same cells observed, and so the same posterior covariance."""
+
+    kind: Integers
+    firsts: Integers  # one unit of each kind
+    counts: Integers
 
 
 def between_models(cells: Cells) -> list[PathModel]:
@@ -78,15 +89,20 @@ class UnitIntegrals:
         return self._seen_pull + _times(unexplained, self._pull), weight
 
     @cached_property
+    def _carried(self) -> Floats:
+        """`T`, the derivative of the posterior mean in `m`."""
+        return np.eye(self.mean.shape[1]) - self.prior_covariance @ self._sensitivities[1]
+
+    @cached_property
     def _unit_gradients(self) -> Floats:
         """In level 2's `[covariance, mean]`."""
         slope, weight = self._sensitivities
         by_covariance = (slope[:, :, None] * slope[:, None, :] - weight) / 2
         return np.concatenate([by_covariance, slope[:, :, None] * self._known[:, None, :]], axis=2)
 
-    def _groups(self) -> list[tuple[ImpliedMoments, Integers]]:
+    def _groups(self, among: Integers | slice = _ALL) -> list[tuple[ImpliedMoments, Integers]]:
         free = [(group, one) for group, one in enumerate(self._moments) if len(one.model.free_cells)]
-        return [(one, np.flatnonzero(self._group == group)) for group, one in free]
+        return [(one, np.flatnonzero(self._group[among] == group)) for group, one in free]
 
     def add_gradient(self, by_cells: Floats) -> None:
         for moments, units in self._groups():
@@ -97,52 +113,64 @@ class UnitIntegrals:
             active, jacobian = moments.jacobian(slopes)
             scores[np.ix_(units, active)] += np.tensordot(self._unit_gradients[units], jacobian, ((1, 2), (1, 2)))
 
-    def information(self, slopes: csr_array, pulls: Floats, precisions: Floats) -> Floats:
+    def _trace_terms(self, slopes: csr_array, alike: AlikeUnits, precisions: Floats) -> Floats:
+        """The part of the Hessian that no unit's values enter, and that units alike therefore share."""
+        counts, turned = alike.counts[:, None, None, None], precisions @ self.covariance[alike.firsts, None]
+        hessian = _summed_products(counts * turned, turned.mT) / 2
+        for moments, kinds in self._groups(alike.firsts):
+            (active, jacobian), weight = moments.jacobian(slopes), self._sensitivities[1][alike.firsts[kinds], None]
+            changes, carried = jacobian[:, :, : len(moments.covariance)], self._carried[alike.firsts[kinds], None]
+            weighted = changes @ weight
+            hessian[np.ix_(active, active)] += _summed_products(counts[kinds] * weighted, weighted.mT) / 2
+            cross = _summed_products(counts[kinds] * precisions[kinds], carried @ changes @ carried.mT) / 2
+            _add_both_ways(hessian, active, -cross)
+        return hessian
+
+    def information(self, slopes: csr_array, alike: AlikeUnits, pulls: Floats, precisions: Floats) -> Floats:
         """What the integral adds to the information of the rows given `b`.
 
-        For each unit and parameter, `pulls` is `g = dl - dL b` and `precisions` is `dL`. With `h = dm + dPsi a` and
-        `T = I - Psi W`, the Hessian of the integral has the parts
+        For each parameter, `pulls` is each unit's `g = dl - dL b`, and `precisions` is each kind's `dL`. With
+        `h = dm + dPsi a` and `T = I - Psi W`, the Hessian of the integral has the parts
 
             g' V g + tr(dL V dL V) / 2,   g' T h - tr(dL T dPsi T') / 2,   -h' W h + tr(dPsi W dPsi W) / 2.
         """
-        size = self.mean.shape[1]
-        turned = (precisions.reshape(len(pulls), -1, size) @ self.covariance).reshape(precisions.shape)
-        hessian = _summed_products(pulls @ self.covariance, pulls) + _summed_products(turned, turned.mT) / 2
+        hessian = _summed_products(pulls @ self.covariance, pulls) + self._trace_terms(slopes, alike, precisions)
         for moments, units in self._groups():
             active, jacobian = moments.jacobian(slopes)
             slope, weight = (part[units] for part in self._sensitivities)
             shifts = np.tensordot(np.hstack([slope, self._known[units]]), jacobian, (1, 2))
-            carried = np.eye(size) - self.prior_covariance[units] @ weight
-            changes, weighted = jacobian[:, :, :size], jacobian[:, :, :size] @ weight[:, None]
-            own = _summed_products(weighted, weighted.mT) / 2 - _summed_products(shifts @ weight, shifts)
-            hessian[np.ix_(active, active)] += own + moments.curvature(self._unit_gradients[units].sum(axis=0), slopes)
-            cross = _summed_products(pulls[units] @ carried, shifts)
-            cross -= _summed_products(precisions[units], carried[:, None] @ changes @ carried.mT[:, None]) / 2
-            hessian[:, active] += cross
-            hessian[active] += cross.T
+            curvature = moments.curvature(self._unit_gradients[units].sum(axis=0), slopes)
+            hessian[np.ix_(active, active)] += curvature - _summed_products(shifts @ weight, shifts)
+            _add_both_ways(hessian, active, _summed_products(pulls[units] @ self._carried[units], shifts))
         return -hessian
 
-    def expected_information(self, slopes: csr_array, pulls: Floats, loadings: Floats, precisions: Floats) -> Floats:
+    def expected_information(
+        self, slopes: csr_array, alike: AlikeUnits, pulls: Floats, loadings: Floats, precisions: Floats
+    ) -> Floats:
         """The same on average, less the part that the rows' own noise makes.
 
-        Without that noise `g` would be the posterior mean of `-f - F (b - m)`. `pulls` is `f` and `loadings` is `F`.
+        Without that noise `g` would be the posterior mean of `-f - F (b - m)`. `pulls` is each unit's `f`, and
+        `loadings` is each kind's `F`.
         """
-        covariance, turned = self.covariance[:, None], precisions @ self.covariance[:, None]
-        missing = _summed_products(pulls @ self.covariance, pulls) - _summed_products(turned, turned.mT) / 2
-        information = -missing - _summed_products(covariance @ loadings @ self.prior_covariance[:, None], loadings)
-        for moments, units in self._groups():
+        firsts, counted = alike.firsts, alike.counts[:, None, None, None] * loadings
+        information = self._trace_terms(slopes, alike, precisions) - _summed_products(pulls @ self.covariance, pulls)
+        information -= _summed_products(
+            self.covariance[firsts, None] @ loadings @ self.prior_covariance[firsts, None], counted
+        )
+        for (moments, units), (_, kinds) in zip(self._groups(), self._groups(firsts), strict=True):
             (active, jacobian), weight = moments.jacobian(slopes), self._sensitivities[1][units]
             changes, by_known = np.split(jacobian, [jacobian.shape[1]], axis=2)
-            shifts, weighted = np.tensordot(self._known[units], by_known, (1, 2)), changes @ weight[:, None]
-            own = _summed_products(shifts @ weight, shifts) + _summed_products(weighted, weighted.mT) / 2
-            information[np.ix_(active, active)] += own
-            carried = np.eye(weight.shape[1]) - self.prior_covariance[units] @ weight
-            moved = carried[:, None] @ changes
-            cross = _summed_products(pulls[units] @ carried, shifts) + _summed_products(loadings[units], moved)
-            cross -= _summed_products(precisions[units], moved @ carried.mT[:, None]) / 2
-            information[:, active] += cross
-            information[active] += cross.T
+            shifts = np.tensordot(self._known[units], by_known, (1, 2))
+            information[np.ix_(active, active)] += _summed_products(shifts @ weight, shifts)
+            cross = _summed_products(pulls[units] @ self._carried[units], shifts)
+            cross += _summed_products(counted[kinds], self._carried[firsts[kinds], None] @ changes)
+            _add_both_ways(information, active, cross)
         return information
+
+
+def _add_both_ways(matrix: Floats, active: Integers, cross: Floats) -> None:
+    matrix[:, active] += cross
+    matrix[active] += cross.T
 
 
 def _summed_products(one: Floats, other: Floats) -> Floats:

@@ -22,7 +22,7 @@ import numpy as np
 
 from ...system import Floats, Integers
 from ..linear_algebra import LOG_TWO_PI
-from .between_level import UnitIntegrals, between_models
+from .between_level import AlikeUnits, UnitIntegrals, between_models
 from .implied_moments import ImpliedMoments, masked_inverse
 from .likelihood import PanelLikelihood, PanelPoint, sums_by
 from .matrices import Cells
@@ -47,6 +47,17 @@ class PatternLikelihood(PanelLikelihood):
         self.effects = 0 if cuts.is_wide else len(self.panel.effects)
         self.between = between_models(cells) if self.effects else []
         self.has_exact_expectation = not (self.effects and self.panel.lagged and cuts.is_opened.any())
+
+    @cached_property
+    def alike(self) -> AlikeUnits:
+        study, random = self.panel.study, np.random.default_rng(0)
+        # A sum of random 64-bit marks, one for each piece's pattern, stands for the unit's count of each.
+        marks = np.column_stack([study.unit_group, np.isnan(self.panel.unit_values)])
+        keys = marks @ random.integers(2**63, size=marks.shape[1])
+        for pieces in self.pieces:
+            np.add.at(keys, pieces.unit, random.integers(2**63, size=len(pieces.seen))[pieces.pattern])
+        _, firsts, kind, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+        return AlikeUnits(kind, firsts, counts)
 
     def _point(self, internal: Floats) -> PatternPoint:
         return PatternPoint(self, internal)
@@ -175,6 +186,7 @@ class _Density:
 class PatternPoint(PanelPoint):
     def __init__(self, likelihood: PatternLikelihood, internal: Floats) -> None:
         super().__init__(likelihood, internal)
+        self._likelihood = likelihood
         self._densities = [_Density(pieces, self.cell_values) for pieces in likelihood.pieces]
         self.value = sum(density.value for density in self._densities)
         self._integrals: UnitIntegrals | None = None
@@ -213,9 +225,10 @@ class PatternPoint(PanelPoint):
     def _by_unit(
         self, slopes_of: Callable[[_Density, Integers, Floats], Iterator[_PatternSlopes]]
     ) -> tuple[Floats, Floats]:
-        """Sums the patterns' vectors and matrices for each unit and parameter, the matrices by the number of pieces."""
+        """Sums the patterns' vectors for each unit, and their matrices, once for each piece, for each kind of unit."""
         units, count, size = self.likelihood.panel.study.units, len(self.internal), len(self.likelihood.panel.effects)
-        vectors, matrices = np.zeros((units, count, size)), np.zeros((units, count * size * size))
+        firsts = self._likelihood.alike.firsts
+        vectors, matrices = np.zeros((units, count, size)), np.zeros((len(firsts), count * size * size))
         patterns = (
             (active, *one)
             for density, active, jacobian in self._jacobians
@@ -226,8 +239,8 @@ class PatternPoint(PanelPoint):
             for i, (active, own, counts, vector, matrix) in enumerate(batch):
                 vectors[np.ix_(own, active)] += vector
                 pieces[own, i], of_one_piece[i, active] = counts, matrix
-            matrices += pieces @ of_one_piece.reshape(len(batch), -1)
-        return vectors, matrices.reshape(units, count, size, size)
+            matrices += pieces[firsts] @ of_one_piece.reshape(len(batch), -1)
+        return vectors, matrices.reshape(len(firsts), count, size, size)
 
     def _quadratic_form_slopes(self) -> tuple[Floats, Floats]:
         return self._by_unit(lambda density, _, jacobian: density.quadratic_form_slopes(jacobian))
@@ -247,7 +260,7 @@ class PatternPoint(PanelPoint):
 
         pulls, loadings = self._by_unit(less_noise)
         return information + integrals.expected_information(
-            self._slopes, pulls, loadings, self._quadratic_form_slopes()[1]
+            self._slopes, self._likelihood.alike, pulls, loadings, self._quadratic_form_slopes()[1]
         )
 
     def observed_information(self) -> Floats:
@@ -260,7 +273,9 @@ class PatternPoint(PanelPoint):
             curvature = density.moments.curvature(density.gradient, self._slopes)
             information[np.ix_(active, active)] += density.information(jacobian, density.outer_products) - curvature
         if self._integrals is not None:
-            information += self._integrals.information(self._slopes, *self._quadratic_form_slopes())
+            information += self._integrals.information(
+                self._slopes, self._likelihood.alike, *self._quadratic_form_slopes()
+            )
         if not cells.is_linear:
             information -= cells.curvature(self.internal, self.cell_values, self.cell_gradient)
         return (information + information.T) / 2
@@ -279,6 +294,7 @@ class PatternPoint(PanelPoint):
                 parts.append(np.zeros((len(pieces.data), len(self.internal))))
                 parts[-1][:, active] = density.piece_scores(jacobian, effects, np.arange(len(pieces.data)))
         if integrals is not None:
-            parts[0] -= np.einsum("upij,uij->up", self._quadratic_form_slopes()[1], integrals.covariance) / 2
+            alike, precisions = self._likelihood.alike, self._quadratic_form_slopes()[1]
+            parts[0] -= np.einsum("kpij,kij->kp", precisions, integrals.covariance[alike.firsts])[alike.kind] / 2
             integrals.add_unit_scores(self._slopes, parts[0])
         return np.vstack(parts)
