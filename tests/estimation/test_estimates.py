@@ -78,6 +78,13 @@ def test_each_unit_alone_and_a_failing_one(n_jobs, capsys):
     assert ("/5" in capsys.readouterr().err) == (n_jobs == 2)
 
 
+def test_each_unit_is_standardised_by_its_own_variances():
+    model = dsem.Model("y ~ L1(y)")
+    table = model.fit_units(PANEL, unit="id", time="t", std_est=True)
+    alone = model.fit(PANEL[PANEL.id == 3], time="t").inspect(std_est=True)
+    assert table["Est. Std"][table.id == 3].to_list() == pytest.approx(alone["Est. Std"].to_list())
+
+
 def test_each_unit_on_the_multiprocessing_backend():
     from joblib import parallel_config
 
