@@ -71,7 +71,7 @@ def _rule_for_differences(model: RandomEffectsModel, rule: Rule) -> Rule:
 def missed_information(model: RandomEffectsModel, integration: Integration, scales: Floats) -> Floats:
     """The observed information less the surrogate's, from differences of the gap between their scores.
 
-    In long series the surrogate misses little, and nothing that matters among implicit rows and the means of level 2.
+    With many effects and long series, implicit rows and the means of level 2 are not varied: it misses little there.
     """
     size, rule = len(scales), _rule_for_differences(model, integration.rule)
 
@@ -85,7 +85,7 @@ def missed_information(model: RandomEffectsModel, integration: Integration, scal
     rows = (row for row in panel.table.rows if not row.is_implicit and (row.level == 1 or row.right in panel.effects))
     varied = {name for row in rows for name in names_in(row.value)}
     is_varied = np.array([parameter.name in varied for parameter in panel.table.parameters])
-    is_varied |= np.median(model.rows) < _SHORT_SERIES
+    is_varied |= rule.dimensions < 3 or np.median(model.rows) < _SHORT_SERIES
     for j in np.flatnonzero(is_varied):
         step = DIFFERENCE_STEP * scales[j]
         internal = base.internal + step * (np.arange(size) == j)

@@ -23,7 +23,7 @@ from .sites import Sites
 from .surrogate import Surrogate, SurrogatePoint, point_of
 
 _ADAPTATIONS, _ROUGH_TURNS, _TURNS, _MULTIPLIER_UPDATES, _NEWTON_STEPS = 25, 10, 30, 12, 20
-_NEAR, _MOVED, _TOLERANCE, _COSTLY_TOLERANCE = 0.3, 0.12, 0.002, 0.05  # in standard errors
+_NEAR, _MOVED, _TOLERANCE, _COSTLY_TOLERANCE = 0.3, 0.12, 0.002, 0.1  # in standard errors
 FAR_DRIFT, _OUTLYING = 0.05, 20  # see `adapted`
 _SLOW = 0.6  # the ratio of a step to the one before it
 _STALE = 0.01  # the relative change of a variance that calls for a new curvature
