@@ -179,7 +179,8 @@ class Maximiser:
         if np.isfinite(self._distance):
             rate = float(np.clip(distance / max(self._distance, 1e-300), 0.05, 0.9))
         else:
-            rate = 0.06 if is_costly(self._model) else 0.3
+            # The error of a curvature that is not corrected falls with the rows of a unit.
+            rate = max(10 / float(np.median(self._model.rows)), 0.05) if is_costly(self._model) else 0.3
         return not self._damping and distance * rate / (1 - rate) < tolerance
 
     def _try(self, point: SurrogatePoint, rule: Rule, least_value: float) -> bool:
