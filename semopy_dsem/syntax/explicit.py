@@ -30,6 +30,7 @@ _KIND_OF_WAVE_OPTION = {"intercepts": "intercept", "variances": "covariance", "p
 _UNRESTRICTED_WAVES = 20
 _UNRESTRICTED_PARAMETERS = 700
 _UNITS_PER_REGRESSOR = 4
+_START_CELLS = 16
 
 
 class Design(NamedTuple):
@@ -173,7 +174,7 @@ class _Expansion:
 
     def _is_short_panel(self) -> bool:
         design, waves = self.design, self.design.waves
-        if not self.is_random or self.start != "conditional" or self.sources_covary:
+        if not self.is_random or not self._has_start_rows() or self.start != "conditional" or self.sources_covary:
             return False
         if design.has_days or design.has_periods:
             return False
@@ -185,10 +186,13 @@ class _Expansion:
         return design.units is None or design.units >= _UNITS_PER_REGRESSOR * regressors
 
     def _has_start_rows(self) -> bool:
-        """Fewer starts than regressors would be fitted exactly."""
+        """Fewer starts than regressors would be fitted exactly, and the start of a seasonal lag is too long."""
         cells = self.start_waves * (len(self.responsive) + len(self.outcomes))
+        if self.start == "free" or self.design.segments is None:
+            return True
+        is_seasonal = self.start_waves > 2 and cells > _START_CELLS and (self.design.waves or 0) >= 3 * self.start_waves
         regressors = cells + len(self.traits) + len(self.person_level) + len(self.design.staggered)
-        return self.start == "free" or self.design.segments is None or self.design.segments >= regressors + 4
+        return not is_seasonal and self.design.segments >= regressors + 4
 
     def table(self) -> Specification:
         text = self.text
@@ -358,7 +362,7 @@ class _Expansion:
                 self._add_causes_from_the_unit(name, None, with_means=False)
             if name in self.uncentred:
                 self._add("path", name, random_intercept(name), is_cross_level=True, value=ONE)
-            for lag in range(1, self.order + 1):
+            for lag in sorted({min(self.order, 1), *(row.lag for row in self.text.paths)} - {0}):
                 for cause in (*self.responsive, *answered):
                     self._add("path", name, cause, lag)
 

@@ -210,3 +210,15 @@ def test_errors_do_not_shrink_where_the_unit_means_covariance_is_singular():
     estimates, errors = np.array([(one.params.iloc[0], one.std_errors.iloc[0]) for one in results]).T
     assert estimates.max() > 0.47  # where it is
     assert errors.min() > 0.05  # the estimates' own standard deviation is 0.07
+
+
+def test_a_seasonal_lag_with_gaps():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(100, 132))
+    y = lfilter([1], [1, -0.3, *[0] * 10, -0.4], 0.3 * x + random.normal(size=x.shape)) + 2 * random.normal(
+        size=(100, 1)
+    )
+    result = dsem.Model("y ~ L1(y) + L12(y) + x").fit(
+        long(x=x[:, 72:], y=y[:, 72:]).sample(frac=0.95, random_state=0), **KEYS
+    )
+    assert_near(result, {"y ~ L1(y)": 0.3, "y ~ L12(y)": 0.4, "y ~ x": 0.3})

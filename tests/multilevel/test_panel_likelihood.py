@@ -11,7 +11,7 @@ from semopy_dsem.data import series_for
 from semopy_dsem.estimation.multilevel import PanelData, PanelProblem, PanelStarts, cut
 from semopy_dsem.estimation.multilevel.fiml import PatternLikelihood
 from semopy_dsem.estimation.multilevel.kalman_filter import State
-from semopy_dsem.estimation.multilevel.state_space import BandedLikelihood, filter_scores
+from semopy_dsem.estimation.multilevel.state_space import BandedLikelihood
 from semopy_dsem.options import FitOptions
 from semopy_dsem.syntax import read_model
 
@@ -66,7 +66,7 @@ def case(request):
 def likelihoods(problem):
     yield PatternLikelihood(problem.cells, cut(problem.panel))
     yield PatternLikelihood(problem.cells, cut(problem.panel, always=True))
-    if problem.table.latent:
+    if problem.panel.lagged:
         yield BandedLikelihood(problem.cells)
 
 
@@ -88,13 +88,14 @@ def test_score_and_information_are_its_derivatives(case):
             assert here.observed_information() @ direction == pytest.approx((behind.score - ahead.score) / 2, abs=1e-6)
 
 
-def test_scores_of_units_are_the_filters(case):
+def test_scores_of_units_are_the_derivatives_of_the_filters_likelihoods(case):
     problem, internal, _ = case
-    expected = filter_scores(problem.cells, internal)
+    direction, changes = 1e-5 * np.random.default_rng(1).normal(size=len(internal)), np.zeros(problem.data.study.units)
+    for sign in (1, -1):
+        for one in State(problem.cells).filters(problem.cells(internal + sign * direction)):
+            np.add.at(changes, one.chains.unit, sign * one.logliks / 2)
     for likelihood in likelihoods(problem):
-        point = likelihood.at(internal)
-        assert point.scores() == pytest.approx(expected, abs=1e-4)
-        assert point.score == pytest.approx(expected.sum(axis=0), abs=1e-4)
+        assert likelihood.at(internal).scores() @ direction == pytest.approx(changes, abs=2e-7)
 
 
 def test_the_table_and_the_optimisers_parameters_convert_both_ways(case):

@@ -51,8 +51,9 @@ class Density(NamedTuple):
 class Grid:
     """`values` is flat, with NaN for what is unobserved. The `flat` cells have no equation, and a flat prior."""
 
-    def __init__(self, values: Floats, blocks: Sequence[Block], flat: Integers) -> None:
-        self.values, self.blocks, self.flat = values, blocks, flat
+    def __init__(self, values: Floats, blocks: Sequence[Block], flat: Integers, *, keeps_rows: bool = False) -> None:
+        """Unless it `keeps_rows`, those without unknowns are reduced to their cross-products."""
+        self.values, self.blocks, self.flat, self.keeps_rows = values, blocks, flat, keeps_rows
         self._orders: dict[tuple[tuple[int, ...], ...], Order] = {}
 
     def table(self, block: Block) -> Floats:
@@ -96,7 +97,7 @@ class _Rows:
         keys = np.zeros(table.shape, dtype=np.intp)
         keys[:, : block.cells.shape[1]] = 2 * block.cells
         keys[:, self.width :] = 2 * block.cells.max(axis=1, keepdims=True) + 1
-        is_open = np.isnan(table).any(axis=1)
+        is_open = np.isnan(table).any(axis=1) | grid.keeps_rows
         self.row, self.column = np.nonzero(np.isnan(table[is_open]))
         self.key = keys[is_open][self.row, self.column]
         closed = table[~is_open]

@@ -2,8 +2,8 @@
 
 The state is a row's level 1 parts, the earlier ones that later rows read, and the unit's level 2 variables. It moves as
 `a[t] = T a[t - 1] + D known[t] + noise`, with the matrices of the row's regime. A backward pass gives the derivatives
-`r` and `(r r' - N) / 2` of the log-likelihood in each predicted mean and covariance, and from them both the smoothed
-state and each unit's score (Durbin and Koopman 2012, Time Series Analysis by State Space Methods, 4.4 and 7.3.3).
+`r` and `(r r' - N) / 2` of the log-likelihood in each predicted mean and covariance, and from them the smoothed state
+(Durbin and Koopman 2012, Time Series Analysis by State Space Methods, 4.4).
 """
 
 from __future__ import annotations
@@ -170,7 +170,7 @@ class KalmanFilter:
 
     @cached_property
     def _cumulants(self) -> list[tuple[Floats, Floats]]:
-        """`r` and `N` at level 2, then at each time."""
+        """`r` and `N` at each time."""
         state, chains, found = self.state, self.chains, []
         slope, bend = np.zeros((len(chains.unit), state.size)), np.zeros((len(chains.unit), *state.carry.shape))
         for steps, update in zip(reversed(chains.times), reversed(self.updates), strict=True):
@@ -178,47 +178,11 @@ class KalmanFilter:
             found.append(update.backwards(slope[:count], bend[:count]))
             transition = self._transitions[self._own[:count], chains.regime[steps]]
             slope[:count], bend[:count] = _times(transition.mT, found[-1][0]), transition.mT @ found[-1][1] @ transition
-        return [self.level_2.backwards(slope, bend), *reversed(found)]
+        return found[::-1]
 
     def smoothed(self, combinations: Floats) -> tuple[Floats, Floats]:
         """The means and variances of these combinations of the state, one for each of `rows`, given all the data."""
-        slope, bend = (np.concatenate(part)[self.chains.is_row] for part in zip(*self._cumulants[1:], strict=True))
+        slope, bend = (np.concatenate(part)[self.chains.is_row] for part in zip(*self._cumulants, strict=True))
         with_state = self.stacked("covariance") @ combinations.mT
         means = _times(combinations, self.stacked("mean")) + _times(with_state.mT, slope)
         return means, ((combinations.mT - bend @ with_state) * with_state).sum(axis=1).clip(0)
-
-    def gradients(self) -> Floats:
-        """Of each chain's log-likelihood in the cells."""
-        state, chains, cells, panel = self.state, self.chains, self.state.cells, self.state.cells.panel
-        by_transition, by_noise = np.zeros((2, len(chains.unit), *self._transitions.shape[1:]))
-        by_input = np.zeros((len(chains.unit), *self._inputs.shape[1:]))
-        before = [self.level_2, *self.updates[:-1]]
-        for steps, earlier, (slope, bend) in zip(chains.times, before, self._cumulants[1:], strict=True):
-            count, regime = len(slope), chains.regime[steps]
-            at, twice = (np.arange(count), regime), slope[:, :, None] * slope[:, None, :] - bend
-            spread = self._transitions[self._own[:count], regime] @ earlier.filtered_covariance[:count]
-            by_transition[at] += slope[:, :, None] * earlier.filtered_mean[:count, None, :] + twice @ spread
-            by_input[at] += slope[:, :, None] * chains.known[steps, None, :]
-            by_noise[at] += twice / 2
-
-        gradients = np.zeros((len(chains.unit), cells.size))
-        regimes, size, lags, effects = (
-            len(panel.regimes),
-            len(panel.variables),
-            state.lag_entries,
-            state.effect_entries,
-        )
-        by_slopes = np.concatenate([by_transition[..., lags], by_input, by_transition[..., effects]], axis=-1)
-        within = self._within.gradient(by_slopes[:, :regimes, :size], by_noise[:, :regimes, :size, :size])
-        gradients[:, cells.places.within] = within
-        if cells.has_presample:
-            presample = np.concatenate([by_noise[..., lags], by_slopes[..., len(lags) :]], axis=-1)
-            gradients[:, cells.places.presample] = presample[:, regimes:, lags]
-        slope, bend = self._cumulants[0]
-        slope, bend = slope[:, effects], bend[:, effects[:, None], effects]
-        group = panel.study.unit_group[chains.unit]
-        between = ReducedForm(*(part[self._own, group] for part in self._between))
-        by_means = slope[:, :, None] * panel.unit_known_values[chains.unit, None, :]
-        level_2 = between.gradient(by_means, (slope[:, :, None] * slope[:, None, :] - bend) / 2)
-        gradients[np.arange(len(group))[:, None, None], cells.places.between[group]] = level_2
-        return gradients

@@ -111,11 +111,14 @@ class Panel:
         """A regime is a group and a wave. Rows after the last wave that has rows of its own take `steady_regimes`."""
         table, study = self.table, self.study
         waves: list[int | None] = list(range(1, max(table.last_wave, table.start_waves) + 1))
+        place = study.place
+        if waves and not table.last_wave:  # first waves that are given are all alike
+            waves, place = [1], place // table.start_waves
         if table.last_wave <= table.start_waves:
             waves.append(None)
         self.groups: tuple[str | None, ...] = table.groups or (None,)
         self.regimes = [(group, wave) for group in self.groups for wave in waves]
-        self.regime: Integers = study.group * len(waves) + np.minimum(study.place, len(waves) - 1)
+        self.regime: Integers = study.group * len(waves) + np.minimum(place, len(waves) - 1)
         self.first_regimes = np.arange(len(self.groups)) * len(waves)
         self.steady_regimes = self.first_regimes + len(waves) - 1
 

@@ -36,16 +36,13 @@ class Cuts:
 
     def unrolling_cost(self, panel: Panel) -> float:
         """Roughly the operations that one information matrix takes, of which the longest pieces need most."""
-        lengths, counts = np.unique(self.length, return_counts=True)
-        nodes, seen, parameters = (
-            lengths * len(panel.variables),
-            lengths * len(panel.observed),
-            len(panel.table.parameters),
-        )
-        if not self.is_whole:
-            return float(parameters * (nodes**2 * seen).sum())
-        patterns = 1 if panel.is_complete else counts.sum() if seen[-1] > 60 else min(counts.sum(), 100)
-        return float(parameters * seen[-1] * (patterns * seen[-1] ** 2 + 3 * nodes[-1] ** 2))
+        cells = np.append(0, np.cumsum((~np.isnan(panel.values)).sum(axis=1)))
+        length = np.full_like(self.length, self.length.max()) if self.is_whole else self.length
+        counts, seen = np.bincount(length), np.zeros(length.max() + 1)
+        np.maximum.at(seen, length, cells[self.first + self.length] - cells[self.first])
+        nodes = np.arange(len(seen)) * len(panel.variables) + len(panel.lagged)
+        patterns = 1 if panel.is_complete else np.where(seen > _WIDE_CELLS * 2.5, counts, counts.clip(max=100))
+        return float(len(panel.table.parameters) * seen @ (patterns * seen**2 + 3 * nodes**2))
 
 
 def cut(panel: Panel, *, always: bool = False) -> Cuts:

@@ -103,7 +103,8 @@ class PanelProblem:
             variances = (row.left for row in table.covariances if row.level == 2 and row.is_variance)
             means = tuple(name for name in dict.fromkeys(variances) if name in table.variables)
         form: Form = "intercepts" if design.has_days else "starts first"
-        if "paths" in design.by_wave or design.has_periods or self.start not in ("conditional", "none"):
+        is_given = table.start_waves > 2 and not any(row.wave == 1 for row in table.rows)
+        if is_given or "paths" in design.by_wave or design.has_periods or self.start not in ("conditional", "none"):
             form = "root"
         if means:
             working = with_factors(working, means, form)
@@ -118,7 +119,7 @@ class PanelProblem:
         banded_cost = (
             (self.panel.values.size + _BANDED_OVERHEAD * len(self.panel.regimes)) * len(self.free) * _BANDED_OPERATIONS
         )
-        if self.table.latent and cuts.unrolling_cost(self.panel) > banded_cost:
+        if self.panel.lagged and cuts.unrolling_cost(self.panel) > banded_cost:
             return BandedLikelihood(self.cells)
         return PatternLikelihood(self.cells, cuts)
 

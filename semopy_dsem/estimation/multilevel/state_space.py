@@ -1,20 +1,23 @@
-"""The likelihood of a panel whose long runs of rows are linked by lagged latent variables.
+"""The likelihood of a panel whose long runs of rows are linked by lagged latent variables, or by gaps under long lags.
 
 Given the level 2 variables `b`, it is the banded precision form of a single series. Those variables only shift means,
 so one more solution with the same factor gives the unobserved cells' loadings on `b`, and with them each unit's
-quadratic form for `between_level`. The Kalman filter gives each unit's own score, which only the errors need.
+quadratic form for `between_level`.
 """
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
+from ...errors import OptionError
 from ...system import Floats, Integers
 from ..likelihood.precision import Block, Density, Grid
-from ..optimize import information_by_differences
+from ..linear_algebra import Factor, regularised
+from ..optimize import DIFFERENCE_STEP, information_by_differences
 from .between_level import UnitIntegrals, between_models
 from .implied_moments import ImpliedMoments
-from .kalman_filter import State
 from .likelihood import PanelLikelihood, PanelPoint, sums_by
 from .matrices import Cells
 
@@ -36,20 +39,23 @@ class BandedLikelihood(PanelLikelihood):
         own = np.hstack([padded[:, None] * size + np.arange(size), lagged])
         variables = np.append(np.arange(size), panel.lag_variable)
         least = self.metric.least_variances[0]
+        read = {(row.right, row.lag) for row in panel.table.paths}
+        used = np.flatnonzero([True] * size + [cell in read for cell in panel.lagged])
+        kept = np.r_[:size, size + used, cells.constant_column : cells.places.within.shape[2]]
         parts = [
-            (np.flatnonzero(panel.regime == r), places, slice(None), least[r])
+            (np.flatnonzero(panel.regime == r), places[:, kept], used, least[r])
             for r, places in enumerate(cells.places.within)
         ]
         for group, places in enumerate(cells.places.presample if padding else ()):
             rows = study.first_rows[study.group[study.first_rows] == group]
-            parts.append((rows, places, slice(size, None), least[0, panel.lag_variable]))
+            parts.append((rows, places, np.arange(size, own.shape[1]), least[0, panel.lag_variable]))
         blocks = []
         self.parts: list[tuple[Integers, Floats, Integers]] = []  # each block's matrices, unit means and units
         for rows, places, columns, typical in (part for part in parts if len(part[0])):
             known = np.hstack([panel.known_values[rows], np.zeros((len(rows), len(panel.effects)))])
-            blocks.append(Block(own[rows, columns], known, typical))
+            blocks.append(Block(own[np.ix_(rows, columns)], known, typical))
             self.parts.append((places, panel.unit_means[variables[columns]], study.unit[rows]))
-        self.grid = Grid(values.ravel(), blocks, np.zeros(0, np.intp))
+        self.grid = Grid(values.ravel(), blocks, np.zeros(0, np.intp), keeps_rows=True)
         self.between = between_models(cells) if panel.effects else []
 
     def _point(self, internal: Floats) -> BandedPoint:
@@ -73,6 +79,14 @@ class BandedPoint(PanelPoint):
             self._integrals = UnitIntegrals(likelihood.cells, moments, *self._quadratic_forms())
             self.value += float(self._integrals.values.sum())
 
+    @cached_property
+    def _owner(self) -> Integers:
+        """The unit of each unknown."""
+        owner = np.zeros(self._posterior.order.size, np.intp)
+        for rows, (_, _, unit) in zip(self._posterior.order.parts, self._parts, strict=True):
+            owner[rows.position] = unit[rows.row]
+        return owner
+
     def _quadratic_forms(self) -> tuple[Floats, Floats]:
         posterior, order, size, units = (
             self._posterior,
@@ -81,7 +95,6 @@ class BandedPoint(PanelPoint):
             self.likelihood.panel.study.units,
         )
         precision, pull, border = np.zeros((units, size, size)), np.zeros((units, size)), np.zeros((order.size, size))
-        owner = np.zeros(order.size, np.intp)
         for rows, (weights, inverse), (_, residuals), (_, _, unit) in zip(
             order.parts, posterior.whitened, posterior.filled, self._parts, strict=True
         ):
@@ -90,9 +103,8 @@ class BandedPoint(PanelPoint):
             precision += np.bincount(unit, minlength=units)[:, None, None] * products[rows.width - size : rows.width]
             pull -= sums_by(unit, residuals @ scaled, units)
             border += sums_by(rows.position, products[rows.column], order.size)
-            owner[rows.position] = unit[rows.row]
-        self._loadings, self._owner = -posterior.factor.solve(border), owner
-        return precision + sums_by(owner, border[:, :, None] * self._loadings[:, None, :], units), pull
+        self._loadings = -posterior.factor.solve(border)
+        return precision + sums_by(self._owner, border[:, :, None] * self._loadings[:, None, :], units), pull
 
     def _shifts(self) -> list[tuple[Floats, Floats]]:
         """What the level 2 variables add to each block's expected columns, and to their summed covariance."""
@@ -129,14 +141,28 @@ class BandedPoint(PanelPoint):
     def observed_information(self) -> Floats:
         return information_by_differences(self.likelihood, self)
 
+    def _unit_logliks(self) -> Floats:
+        """Up to a constant for each unit."""
+        posterior, order, units = self._posterior, self._posterior.order, self.likelihood.panel.study.units
+        deviances = sums_by(self._owner, 2 * np.log(posterior.factor.root[0]) + order.prior * posterior.mean**2, units)
+        for (weights, precision), (_, residuals), (_, _, unit) in zip(
+            posterior.whitened, posterior.filled, self._parts, strict=True
+        ):
+            each = -np.linalg.slogdet(precision)[1] - 2 * np.linalg.slogdet(weights[:, : len(weights)])[1]
+            deviances += sums_by(unit, each + ((residuals @ precision) * residuals).sum(axis=1), units)
+        return np.asarray(self._integrals.values - deviances / 2 if self._effects else -deviances / 2)
+
     def scores(self, by_unit: bool = True) -> Floats:
-        return filter_scores(self.likelihood.cells, self.internal, by_unit)
-
-
-def filter_scores(cells: Cells, internal: Floats, by_unit: bool = True) -> Floats:
-    values = cells(internal)
-    batches = [
-        (one.chains.unit, cells.score(internal, values, one.gradients())) for one in State(cells).filters(values)
-    ]
-    unit, scores = map(np.concatenate, zip(*batches, strict=True))
-    return sums_by(unit, scores, cells.panel.study.units) if by_unit else np.asarray(scores)
+        """By differences of each unit's log-likelihood, since only whole units are independent here."""
+        if self.likelihood.panel.study.units < 2:
+            raise OptionError(
+                "se='robust' is not offered for one series with groups and unobserved lags. Leave se= out."
+            )
+        metric = regularised(self.metric())
+        directions, changes = Factor(metric).unit_directions(), []
+        for step in DIFFERENCE_STEP * directions.T:
+            sides = [self.likelihood.at(self.internal + sign * step) for sign in (1, -1)]
+            ahead, behind = (side if isinstance(side, BandedPoint) else self for side in sides)
+            width = DIFFERENCE_STEP * max(sum(side is not None for side in sides), 1)
+            changes.append((ahead._unit_logliks() - behind._unit_logliks()) / width)
+        return np.asarray((metric @ directions @ np.array(changes)).T)
