@@ -176,11 +176,10 @@ class Maximiser:
             and integral.drift.sum() > _NO_DRIFT + integral.roughness.sum() / 100
         ):
             return False
-        if np.isfinite(self._distance):
-            rate = float(np.clip(distance / max(self._distance, 1e-300), 0.05, 0.9))
-        else:
-            # The error of a curvature that is not corrected falls with the rows of a unit.
-            rate = max(10 / float(np.median(self._model.rows)), 0.05) if is_costly(self._model) else 0.3
+        rate = distance / max(self._distance, 1e-300) if np.isfinite(self._distance) else None
+        if is_costly(self._model):  # the error of a curvature that is not corrected falls with the rows of a unit
+            rate = max(rate or 0.0, min((25 / float(np.median(self._model.rows))) ** 1.5, 0.7))
+        rate = 0.3 if rate is None else min(max(rate, 0.05), 0.9)
         return not self._damping and distance * rate / (1 - rate) < tolerance
 
     def _try(self, point: SurrogatePoint, rule: Rule, least_value: float) -> bool:
