@@ -6,7 +6,7 @@ posterior mean `b` and covariance `V`, the gradient `a` in `m` and minus its der
 
     a' dm + tr((a a' - W) dPsi) / 2 + b' dl - tr((V + b b') dL) / 2
 
-(Raudenbush and Bryk 2002, Hierarchical Linear Models, chapter 14). Its second derivative is in `information`.
+(Raudenbush and Bryk 2002, Hierarchical Linear Models). Its second derivative is in `information`.
 """
 
 from __future__ import annotations

@@ -6,7 +6,7 @@ Given the level 2 variables, a piece is normal with covariance `S` and mean `M r
     gradient in [S, M]:   [(K e e' K - K) / 2, K e r']
     information:          tr(J' K J (x x' - diag(K, 0) / 2)), less the gradient times the second derivative of [S, M]
 
-(Magnus and Neudecker 2019, Matrix Differential Calculus, chapter 15). Both need only cross-products, and by Fisher's
+(Magnus and Neudecker 2019, Matrix Differential Calculus). Both need only cross-products, and by Fisher's
 identity the level 2 variables enter those through their posterior moments. `between_level` supplies these, and the
 information that is missing because they are not observed (Louis 1982).
 """

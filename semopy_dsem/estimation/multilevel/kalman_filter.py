@@ -3,7 +3,7 @@
 The state is a row's level 1 parts, the earlier ones that later rows read, and the unit's level 2 variables. It moves as
 `a[t] = T a[t - 1] + D known[t] + noise`, with the matrices of the row's regime. A backward pass gives the derivatives
 `r` and `(r r' - N) / 2` of the log-likelihood in each predicted mean and covariance, and from them the smoothed state
-(Durbin and Koopman 2012, Time Series Analysis by State Space Methods, 4.4).
+(Durbin and Koopman 2012, Time Series Analysis by State Space Methods).
 """
 
 from __future__ import annotations

@@ -67,7 +67,7 @@ class PanelSmoother:
         is_last = np.append(study.place[1:] == 0, True) if self.panel.lagged else np.diff(study.unit, append=-1) != 0
         last_rows, width = np.flatnonzero(is_last), self.state.size
         shapes = (rows, size), (rows, size, size), (len(last_rows), width), (len(last_rows), width, width)
-        found = _Filtered(last_rows, *map(np.empty, shapes), np.zeros(study.units))
+        found = _Filtered(last_rows, *map(np.zeros, (*shapes, (study.units,))))
         for one in self._filters():
             combinations, ends = self.values[study.group[one.rows]], is_last[one.rows]
             found.mean[one.rows] = np.einsum("rij,rj->ri", combinations, one.stacked("mean"))
