@@ -65,7 +65,8 @@ def calendar_labels(parts: Sequence[pd.Index]) -> pd.Index | None:
         return None
     if form == "day of the year":
         year, day = (pd.Index(text).astype(int) for text in texts)
-        return pd.to_datetime(year * 1000 + day, format="%Y%j", errors="coerce").take(codes).rename(joint_name(parts))
+        dates = pd.to_datetime((year * 1000 + day).astype(str), format="%Y%j", errors="coerce")
+        return dates.take(codes).rename(joint_name(parts))
     return pd.Index([form.format(*cells) for cells in zip(*texts, strict=True)], name=joint_name(parts)).take(codes)
 
 
