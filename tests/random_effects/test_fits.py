@@ -84,6 +84,14 @@ def test_a_unit_that_never_varies_is_named(first_rows_vary):
         dsem.Model(BOTH).fit(frame, **KEYS)
 
 
+def test_one_explosive_unit_does_not_spoil_the_start():
+    """It pulls the common autoregression to 1."""
+    frame = autoregressions(3, 100, 40)
+    assert frame["true_slope"].max() > 1
+    slope = dsem.Model(BOTH).fit(frame, **KEYS).params["y ~ L1(y)"]
+    assert slope == pytest.approx(frame["true_slope"].mean(), abs=0.04)
+
+
 def test_a_stationary_start_is_refused():
     with pytest.raises(dsem.DsemError, match="cannot be used with rv"):
         dsem.Model(SLOPE).fit(autoregressions(9, 30, 10), **KEYS, initial="stationary")

@@ -96,7 +96,8 @@ def maximise_marginal_likelihood(
     require_varying_units(problem)
     optimum = None
     for first in starts(problem, start or {}):
-        table, optimum = _maximum_from(problem, first)
+        if (found := _maximum_from(problem, first))[1] is not None:
+            table, optimum = found
         if optimum is not None and optimum.is_maximum:
             break
     if optimum is None or not isinstance(inner := optimum.point, SurrogatePoint):

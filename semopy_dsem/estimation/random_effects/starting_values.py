@@ -17,6 +17,8 @@ from .first_waves import steepest_paths
 # Of a standardised slope, and of a log variance.
 _SLOPE_VARIANCE, _LOG_VARIANCE_VARIANCE = 0.015, 0.5
 _NEWTON_STEPS = 2
+# One explosive unit can pull a common autoregression to 1, where the unit means are lost.
+_AUTOREGRESSION_CEILINGS = (np.inf, 0.95, 0.85)
 
 
 class Start(NamedTuple):
@@ -67,15 +69,18 @@ def _guess(row: Row, problem: PanelProblem) -> float:
     return scale[2, row.left] / scale[2, row.right] if row.is_loading else 0.0
 
 
-def _common_start(problem: PanelProblem) -> Start | None:
+def _common_start(problem: PanelProblem, ceiling: float) -> Start | None:
     """None if the common model gives the data no density."""
     table, common = problem.table, PanelProblem(problem.data, problem.design, _without_effects(problem.table))
     steepest, limits = steepest_paths(common.panel) / 2, common.constraints
     limits.lower, limits.upper = np.maximum(limits.lower, -steepest), np.minimum(limits.upper, steepest)
+    names, common_names = ([parameter.name for parameter in one.parameters] for one in (table, common.table))
+    own_lags = {row.value for row in problem.random_rows if row.lag and row.left == row.right}
+    is_own_lag = np.array([name in own_lags for name in common_names])[common.free]
+    limits.upper = np.where(is_own_lag, np.clip(ceiling, limits.lower, limits.upper), limits.upper)
     optimum = _common_maximum(common)
     if optimum is None:
         return None
-    names, common_names = ([parameter.name for parameter in one.parameters] for one in (table, common.table))
     fitted = dict(zip(common_names, common.theta(optimum.point.internal).tolist(), strict=True))
     values = {row.value: _guess(row, problem) for row in table.rows if row.level == 2 and isinstance(row.value, str)}
     for row in problem.random_rows:
@@ -96,9 +101,11 @@ def _common_start(problem: PanelProblem) -> Start | None:
 
 
 def starts(problem: PanelProblem, given: Mapping[str, float]) -> Iterator[Start]:
-    """The given values if they are complete, and then the common model's maximum."""
+    """The given values if they are complete, then the common model's maximum, and then that with less inertia."""
     names = [parameter.name for parameter in problem.table.parameters]
     if all(name in given for name in names):
         yield Start(problem.internal(np.array([given[name] for name in names])))
-    if common := _common_start(problem):
-        yield common
+    has_own_lags = any(row.lag and row.left == row.right for row in problem.random_rows)
+    for ceiling in _AUTOREGRESSION_CEILINGS if has_own_lags else (np.inf,):
+        if common := _common_start(problem, ceiling):
+            yield common
