@@ -43,7 +43,7 @@ def program(variables, rows, with_page, seed):
 
 
 def jobs():
-    yield Job("HTML page of a diary fit", "6 variables, 125 people, 40 days, 6 prompts", diary_page)
+    yield Job("HTML page of a diary fit", "6 variables, 125 people, 40 days, 6 prompts", diary_page, most_seconds=4)
     for variables, rows in ((2, 100), (5, 2_000), (20, 20_000)):
         size = f"{variables} variables, {rows:,} rows"
         yield Job("HTML page of a fit", size, partial(page, variables, rows))

@@ -33,10 +33,20 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 SECONDS_A_SIDE = 1.5
 
 
+def forget_verdicts():
+    """The package remembers its last checks, which a repeated call would get for nothing."""
+    from semopy_dsem.identifiability.designs import checking
+
+    for function in vars(checking).values():
+        if hasattr(function, "cache_clear"):
+            function.cache_clear()
+
+
 def timed(call):
     """The median of up to 15 calls, and what the last returned. A first call that is quick only warms up."""
     times = []
     while len(times) < 16 and (sum(times[1:]) < SECONDS_A_SIDE and (not times or times[0] < 3 * SECONDS_A_SIDE)):
+        forget_verdicts()
         start = time.perf_counter()
         value = call()
         times.append(time.perf_counter() - start)
