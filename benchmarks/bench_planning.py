@@ -12,7 +12,7 @@ EVERYTHING = ["intercepts", "variances", "paths"]
 CROSS_LAGGED = "x, y ~ L1(x + y); x ~~ y"
 VALUES = {"x ~ L1(x)": 0.4, "y ~ L1(y)": 0.3, "x ~ L1(y)": 0.1, "y ~ L1(x)": 0.12, "x ~~ y": 0.3}
 RI_CLPM = {"values": VALUES, "between": 1.0, "initial": "free", "by_wave": ["intercepts", "variances"]}
-DRAWS = 600
+DRAWS = 2000
 
 
 def autoregression(size, indicators=0):

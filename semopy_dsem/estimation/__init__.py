@@ -9,6 +9,7 @@ from .prepare.sample import spans
 from .prepare.scaling import unrestricted_intercepts
 from .prepare.sources import covarying_sources, moment_rows
 from .prepare.structure import independent_columns, unit_root_variables
+from .robust_errors import default_errors, lost_cells_factor
 from .table import estimate_columns, estimates_and_errors, p_values, row_function, row_names, shown_rows
 from .units import fit_each_unit
 
@@ -20,6 +21,7 @@ __all__ = [
     "LevelMoments",
     "Study",
     "covarying_sources",
+    "default_errors",
     "design_of",
     "diagonal_scale",
     "estimate_columns",
@@ -30,6 +32,7 @@ __all__ = [
     "fit_series",
     "independent_columns",
     "is_determined",
+    "lost_cells_factor",
     "moment_rows",
     "p_values",
     "row_function",

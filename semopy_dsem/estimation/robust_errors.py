@@ -49,7 +49,11 @@ def clustered_with_many_parameters(
     own = robust.diagonal()
     shortfall = np.divide(covariance.diagonal() - own, own, out=np.zeros(parameters), where=own > 0).clip(0, 100)
     factors = np.sqrt(1 + min(parameters / units, 1) / 2 * shortfall)
-    return robust * np.outer(factors, factors) * cells / max(cells - parameters, cells / 2), freedom
+    return robust * np.outer(factors, factors) * lost_cells_factor(cells, parameters), freedom
+
+
+def lost_cells_factor(cells: float, parameters: int) -> float:
+    return cells / max(cells - parameters, cells / 2)
 
 
 def robust_covariance(

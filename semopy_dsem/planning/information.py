@@ -19,7 +19,17 @@ import pandas as pd
 
 from ..data import prepare
 from ..errors import DsemError, OptionError, UnidentifiedError
-from ..estimation import Fit, design_of, estimates_and_errors, fit_at, fit_series, row_names, shown_rows
+from ..estimation import (
+    Fit,
+    default_errors,
+    design_of,
+    estimates_and_errors,
+    fit_at,
+    fit_series,
+    lost_cells_factor,
+    row_names,
+    shown_rows,
+)
 from ..identifiability import Verdicts
 from ..phrases import listed
 from ..syntax import explicit_model
@@ -148,11 +158,19 @@ class ExpectedInformation:
                 slopes |= {row.name: change[row.name] / steps[str(row.value)] for row in own if row.name in wanted}
         return slopes
 
+    def _test(self, fit: Fit, units: int, alpha: float) -> WaldTest:
+        """As the default clustered errors would test it."""
+        if not self._is_panel:
+            return WaldTest(alpha, math.inf)
+        cells = np.isfinite(fit.series.values).sum() * units / self._pseudo_data[1]
+        is_corrected = fit.has_unit_means and default_errors(units)[0] == "cluster"
+        return WaldTest(alpha, units - 1, lost_cells_factor(cells, len(fit.theta)) if is_corrected else 1.0)
+
     def table(self, units: int, alpha: float, only: str | None = None) -> pd.DataFrame:
         self._require_formula()
         fit, table = self.fit(units), self.estimates(units)
         table = table if only is None else table.loc[[only]]
-        test = WaldTest(alpha, units - 1 if self._is_panel else math.inf)
+        test = self._test(fit, units, alpha)
         power = pd.Series(map(test.power, table["value"], table["std_err"]), table.index, dtype=float)
         doubtful = set(power.index[power.between(alpha + 0.01, 0.999)])
         for name, slope in self._error_slopes(units, doubtful).items():

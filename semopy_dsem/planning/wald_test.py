@@ -26,12 +26,13 @@ def is_nonlinear(expression: Expression) -> bool:
 
 
 class WaldTest:
-    def __init__(self, alpha: float, degrees_of_freedom: float) -> None:
+    def __init__(self, alpha: float, degrees_of_freedom: float, inflation: float = 1.0) -> None:
+        """`inflation` is the small-sample factor by which the fit multiplies its variances."""
         from scipy.special import chdtri, stdtrit
 
         self._critical, self._ratios = normal_multiple(1 - alpha), np.ones(1)
         if math.isfinite(degrees_of_freedom):
-            self._critical = float(stdtrit(degrees_of_freedom, 1 - alpha / 2))
+            self._critical = float(stdtrit(degrees_of_freedom, 1 - alpha / 2)) * math.sqrt(inflation)
             quantiles = chdtri(degrees_of_freedom, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
             self._ratios = np.sqrt(quantiles / degrees_of_freedom)
 
