@@ -47,6 +47,10 @@ def zero_filled(table: Floats) -> Floats:
     return table if is_finite.all() else np.where(is_finite, table, 0.0)
 
 
+def symmetric(matrices: Floats) -> Floats:
+    return (matrices + matrices.mT) / 2
+
+
 def invert(matrix: Floats) -> Floats:
     return np.asarray(np.linalg.inv(matrix), dtype=np.float64)
 

@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 
 from ..data import Series
-from ..errors import ConvergenceError, UnidentifiedError
+from ..errors import UnidentifiedError
 from ..identifiability import Verdicts
 from ..options import FitOptions
 from ..syntax import Cell, Parameter, Row, names_in
@@ -22,6 +22,7 @@ from .likelihood.fiml import FimlLikelihood, FimlPoint
 from .likelihood.state_space import StateSpacePoint
 from .linear_algebra import guarded, regularised
 from .optimize import OptimizeResult, Uncertainty, score_test, uncertainty
+from .points import require_point
 from .prepare.sample import count
 from .problem import Conversion, Problem
 from .refitting import refit_draws
@@ -171,13 +172,7 @@ def single_level_at(verdicts: Verdicts, series: Series, options: FitOptions, val
 
 
 def _point_at(problem: Problem, internal: Floats) -> FimlPoint | StateSpacePoint:
-    point = problem.likelihood.at(internal)
-    if point is None:
-        raise ConvergenceError(
-            "At these values of the parameters, some rows of the data have no density: a variance is zero or negative, "
-            "or the dynamics have no stationary start."
-        )
-    return point
+    return require_point(problem.likelihood.at(internal))
 
 
 def _maximum(problem: Problem, start: Mapping[str, float] | None) -> tuple[OptimizeResult, Uncertainty, bool]:

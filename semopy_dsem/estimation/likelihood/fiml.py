@@ -17,6 +17,7 @@ import numpy as np
 
 from ...system import Flags, Floats, Integers
 from ..linear_algebra import LOG_TWO_PI, inverse_and_log_determinant, invert, product, semidefinite
+from ..points import point_if_any
 from ..prepare.equations import Equations
 from .windows import Windows
 
@@ -74,11 +75,7 @@ class FimlLikelihood:
         return np.asarray(root.T @ root)
 
     def at(self, internal: Floats) -> FimlPoint | None:
-        try:
-            point = FimlPoint(self, internal)
-        except np.linalg.LinAlgError:
-            return None
-        return point if np.isfinite(point.value) else None
+        return point_if_any(lambda: FimlPoint(self, internal))
 
 
 class FimlPoint:

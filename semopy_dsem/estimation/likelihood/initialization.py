@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...system import Floats, Integers
+from ..linear_algebra import symmetric
 from ..prepare.equations import Equations
 from ..prepare.sources import column_means, pairwise_products
 from .precision import Density
@@ -157,7 +158,7 @@ class Presample:
             by_state = np.zeros_like(state)
             by_state[np.ix_(own, own)] = by_covariance
             by_state[own] += (by_gain @ inverse_variance - 2 * by_covariance @ gain) @ link
-            adjoint = _lyapunov([power.T for power in powers], (by_state + by_state.T) / 2)
+            adjoint = _lyapunov([power.T for power in powers], symmetric(by_state))
             by_shocks = newest.T @ adjoint @ newest
             by_before = 2 * response.T @ newest.T @ adjoint @ transition @ state
             by_now = -by_before @ reduced.T - 2 * response.T @ by_shocks @ shocks
@@ -165,4 +166,4 @@ class Presample:
             return by_weights, (response.T @ by_shocks @ response)[:count, :count]
 
         covariance = state[np.ix_(own, own)] - gain @ with_drivers.T
-        return (covariance + covariance.T) / 2, gain, gradient
+        return symmetric(covariance), gain, gradient

@@ -15,6 +15,7 @@ import numpy as np
 from ...system import Flags, Floats, Integers
 from ..linear_algebra import Factor, regularised, semidefinite
 from ..optimize import DIFFERENCE_STEP, information_by_differences
+from ..points import point_if_any
 from .kalman_filter import DIFFUSE_VARIANCE, innovation_information, predictions, row_logliks
 from .precision import Density
 from .state_layout import StateLayout
@@ -30,11 +31,7 @@ class StateSpaceLikelihood:
         self._lag_sums = np.equal.outer(main.column_variable, main.variables[self._anchored]).astype(np.float64)
 
     def at(self, internal: Floats) -> StateSpacePoint | None:
-        try:
-            point = StateSpacePoint(self, internal)
-        except np.linalg.LinAlgError:
-            return None
-        return point if np.isfinite(point.value) else None
+        return point_if_any(lambda: StateSpacePoint(self, internal))
 
     def densities(self, internal: Floats) -> tuple[list[Density], Callable[[list[Density]], Floats]]:
         """The law of each block, and the map from gradients in them to the score."""

@@ -21,7 +21,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...system import Floats, Integers
-from ..linear_algebra import LOG_TWO_PI
+from ..linear_algebra import LOG_TWO_PI, symmetric
 from .between_level import AlikeUnits, UnitIntegrals, between_models
 from .implied_moments import ImpliedMoments, masked_inverse
 from .likelihood import PanelLikelihood, PanelPoint, sums_by
@@ -278,7 +278,7 @@ class PatternPoint(PanelPoint):
             )
         if not cells.is_linear:
             information -= cells.curvature(self.internal, self.cell_values, self.cell_gradient)
-        return (information + information.T) / 2
+        return symmetric(information)
 
     def scores(self, by_unit: bool = True) -> Floats:
         integrals, units = self._integrals, self.likelihood.panel.study.units

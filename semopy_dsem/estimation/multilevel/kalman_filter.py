@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...system import Flags, Floats, Integers
-from ..linear_algebra import LOG_TWO_PI
+from ..linear_algebra import LOG_TWO_PI, symmetric
 from .implied_moments import masked_inverse, on_right
 from .matrices import Cells, ReducedForm
 
@@ -99,7 +99,7 @@ class _Update(NamedTuple):
         filtered = covariance - with_state @ precision @ with_state.mT
         logliks = -(log_determinants + (errors * whitened).sum(axis=1) + seen.sum(axis=1) * LOG_TWO_PI) / 2
         pull, step = whitened @ observation, _times(with_state, whitened)
-        return cls(mean, covariance, pull, weight, mean + step, (filtered + filtered.mT) / 2, logliks)
+        return cls(mean, covariance, pull, weight, mean + step, symmetric(filtered), logliks)
 
     @classmethod
     def without_data(cls, mean: Floats, covariance: Floats, observation: Floats, values: Floats) -> _Update:

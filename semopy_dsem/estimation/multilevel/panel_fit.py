@@ -14,12 +14,13 @@ from typing import Any
 import numpy as np
 
 from ...data import Series
-from ...errors import ConvergenceError, DataError, DsemError
+from ...errors import DataError, DsemError
 from ...syntax import Parameter, Row
 from ...system import Flags, Floats, Integers, VectorFunction
 from ..fit import Counts, FinalState, Fit, LevelMoments, PredictionErrors, ScoreTests, UnitEstimates
 from ..linear_algebra import guarded
 from ..optimize import score_test
+from ..points import require_point
 from .decomposition import Decomposition
 from .given_sources import saturated_model, source_loglik, sources_with_equations
 from .problem import PanelData, PanelProblem
@@ -34,13 +35,7 @@ def point_at(problem: PanelProblem, internal: Floats) -> Any:
         from ..random_effects import marginal_likelihood_at
 
         return marginal_likelihood_at(problem, internal)
-    point = problem.likelihood.at(internal)
-    if point is None:
-        raise ConvergenceError(
-            "At these values of the parameters, some rows of the data have no density: a variance is zero or negative, "
-            "or the dynamics have no stationary start."
-        )
-    return point
+    return require_point(problem.likelihood.at(internal))
 
 
 def used_rows(problem: PanelProblem) -> tuple[Flags, Counts]:

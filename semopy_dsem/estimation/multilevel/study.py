@@ -50,9 +50,6 @@ class Study:
     def unit_group(self) -> Integers:
         return self.group[np.searchsorted(self.unit, np.arange(self.units))]
 
-    def from_grid(self, values: Floats) -> Floats:
-        return _taken(values, self.grid_row)
-
 
 def _taken(values: Floats, grid_row: Integers) -> Floats:
     taken = values[grid_row]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...system import Floats, Integers
-from ..linear_algebra import Factor, diagonal_scale, exceeds, is_positive_definite, regularised, semidefinite
+from ..linear_algebra import Factor, diagonal_scale, exceeds, is_positive_definite, regularised, semidefinite, symmetric
 from .constraints import Constraints
 from .newton import OptimizeResult
 from .progress import report_step
@@ -65,7 +65,7 @@ def _bends(likelihood: Likelihood, point: Point, directions: Floats) -> Floats:
         behind = score_changes(-DIFFERENCE_STEP)
         central = np.where(np.isnan(behind), ahead, (ahead + behind) / 2)
         bends = -directions.T @ np.where(np.isnan(ahead), behind, central)
-    return np.asarray((bends + bends.T) / 2)
+    return symmetric(bends)
 
 
 def uncertainty(

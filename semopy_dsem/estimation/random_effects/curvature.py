@@ -10,10 +10,11 @@ from __future__ import annotations
 import numpy as np
 
 from ...system import Floats
+from ..linear_algebra import invert, symmetric
 from ..optimize import report_step
 from .model import Integration, RandomEffectsModel
 from .quadrature import Rule
-from .sites import inverse, symmetric, times
+from .sites import times
 
 _DIFFERENCE_STEP = 1e-5  # in standard errors of complete data
 
@@ -27,7 +28,7 @@ def with_curvature(model: RandomEffectsModel, integration: Integration, scales: 
     bends = _bends(model, integration, integral.centre + times(integral.axes, draws), scales)
     of_means = bends[:, count:size]
     along_axes = -integral.parameter_changes.mT - integral.axes[:, count:].mT @ of_means
-    cross = np.concatenate([inverse(integral.axes[:, :count].mT) @ along_axes, of_means], axis=1)
+    cross = np.concatenate([invert(integral.axes[:, :count].mT) @ along_axes, of_means], axis=1)
     return _completed(integration, cross, bends[:, size:].sum(axis=0) - integral.remainder.sum(axis=0))
 
 

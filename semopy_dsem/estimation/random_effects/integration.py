@@ -14,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...system import Flags, Floats
+from ..linear_algebra import invert, symmetric
 from .conditional import Block
-from .sites import MovedSites, Prior, Sites, cholesky, inverse, outer, symmetric, times
+from .sites import MovedSites, Prior, Sites, cholesky, outer, times
 
 LEAST_SPREAD = 1e-3
 _LEAST_PRECISION = 0.2  # a proposal widens by at most this factor at a time
@@ -96,7 +97,7 @@ class Nodes:
         self.count, self.size = proposal.mean.shape[1], proposal.prior.mean.shape[1]
         leading = proposal.prior_root[:, :, : self.count]
         self.centre, self.axes = proposal.prior.mean + times(leading, proposal.mean), leading @ proposal.root
-        self.inverse_axes = inverse(self.axes[:, : self.count])
+        self.inverse_axes = invert(self.axes[:, : self.count])
         effects = np.ascontiguousarray((self.centre[:, :, None] + self.axes @ nodes).transpose(1, 2, 0))
         found = block.evaluate(cells[:, None], slopes, effects, proposal.mean_root)
         log_prior = -((proposal.mean[:, :, None] + proposal.root @ nodes) ** 2).sum(axis=1) / 2
@@ -134,7 +135,7 @@ class Nodes:
         they came from that posterior.
         """
         identity, precision = np.eye(self.count), _at_least(self.precision, _LEAST_PRECISION)
-        move = times(inverse(precision), self.pull)
+        move = times(invert(precision), self.pull)
         share = np.minimum(1.0, _LONGEST_MOVE / np.abs(times(self.axes[:, : self.count], move)).max(axis=1))
         drift, pull = (move**2).sum(axis=1) + ((self.precision - identity) ** 2).sum(axis=(1, 2)) / 2, self.pull
         best = following = _Quadratic(self, precision, share[:, None] * pull)
@@ -179,7 +180,7 @@ class _Quadratic:
         self.changes[:, :count] -= back @ (precision - nodes.precision)
         hessian = nodes.completed(self.changes[:, :size], nodes.mean_hessian)
         self.changes[:, :size] = hessian @ axes
-        self._spread = inverse(precision)
+        self._spread = invert(precision)
         self.move = times(self._spread, pull)
         self.moved_gradient = self.gradient + times(self.changes, self.move)
         self.covariance = axes @ self._spread @ axes.mT

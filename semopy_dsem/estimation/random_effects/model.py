@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...system import Floats, Integers
-from ..linear_algebra import LOG_TWO_PI
+from ..linear_algebra import LOG_TWO_PI, invert
 from ..multilevel import Cells, RegressionMetric
 from ..optimize import report_step
 from .between import Between, groups_of
@@ -17,7 +17,7 @@ from .conditional import Block
 from .integration import LEAST_SPREAD, Integral, Nodes, Proposal
 from .pieces import Pieces
 from .quadrature import Rule
-from .sites import Prior, Sites, inverse
+from .sites import Prior, Sites
 from .within import Within
 
 _BLOCK_UNITS, _BLOCK_CELLS = 256, 500_000
@@ -103,7 +103,7 @@ class RandomEffectsModel:
             own,
             value=np.zeros(units),
             gradient=np.zeros((units, size)),
-            information=inverse(np.eye(size) + precision @ prior.covariance) @ precision,
+            information=invert(np.eye(size) + precision @ prior.covariance) @ precision,
             parameter_gradient=np.zeros((units, len(own))),
             cross_information=np.zeros((units, size, len(own))),
             parameter_information=np.zeros((len(own), len(own))),

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...system import Floats
+from ..linear_algebra import invert
 
 
 class Prior(NamedTuple):
@@ -60,7 +61,7 @@ class MovedSites:
         log_determinant = 2 * np.log(widening.diagonal(axis1=1, axis2=2)).sum(axis=1)
         before = sites.gradient - sites.cross_information @ step
         pull = before - times(concave, mean_change)
-        self._narrowing = inverse(identity + concave @ self._change)
+        self._narrowing = invert(identity + concave @ self._change)
         self.gradient = times(self._narrowing, pull)
         self._move, bend = mean_change + times(self._change, self.gradient), sites.parameter_information @ step
         self._bend_share = bend / len(before)
@@ -90,17 +91,9 @@ def cholesky(matrices: Floats) -> Floats:
     return np.asarray(np.linalg.cholesky(matrices), dtype=np.float64)
 
 
-def inverse(matrices: Floats) -> Floats:
-    return np.asarray(np.linalg.inv(matrices), dtype=np.float64)
-
-
 def times(matrices: Floats, vectors: Floats) -> Floats:
     return np.asarray((matrices @ vectors[..., None])[..., 0])
 
 
 def outer(left: Floats, right: Floats) -> Floats:
     return left[..., :, None] * right[..., None, :]
-
-
-def symmetric(matrices: Floats) -> Floats:
-    return (matrices + matrices.mT) / 2

@@ -14,6 +14,7 @@ import numpy as np
 
 from ...system import Floats
 from ..linear_algebra import semidefinite
+from ..points import point_if_any
 from .model import Integration, RandomEffectsModel
 from .semidefinite import Cone, Penalty
 from .sites import MovedSites, Prior, Sites
@@ -36,11 +37,7 @@ class Surrogate:
         self.rows = self.model.units
 
     def at(self, internal: Floats) -> SurrogatePoint | None:
-        try:
-            point = SurrogatePoint(self, internal)
-        except np.linalg.LinAlgError:
-            return None
-        return point if np.isfinite(point.value) else None
+        return point_if_any(lambda: SurrogatePoint(self, internal))
 
 
 def point_of(model: RandomEffectsModel, integration: Integration | None) -> SurrogatePoint | None:
