@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import re
 import warnings
 from collections import defaultdict
 from functools import cache, partial
@@ -48,7 +49,7 @@ def same(ours, theirs):
     return "same numbers"
 
 
-def bootstrap(draws, result, peer, names):
+def drawn_bands(intervals, draws, result, peer, names):
     def compare(ours, theirs):
         early = slice(1, 4)  # later, our correction of the bias widens the bands
         widths = cube(ours.upper - ours.lower, len(names))[early] / (theirs[1] - theirs[0])[early]
@@ -56,7 +57,7 @@ def bootstrap(draws, result, peer, names):
         return f"median ratio of band widths {np.median(widths):.2f}"
 
     return Contest(
-        lambda: result.impulse_responses(STEPS, impulse="cholesky", order=names, intervals="bootstrap", draws=draws),
+        lambda: result.impulse_responses(STEPS, impulse="cholesky", order=names, intervals=intervals, draws=draws),
         lambda: peer.irf_errband_mc(orth=True, repl=draws, steps=STEPS),
         compare,
     )
@@ -64,7 +65,7 @@ def bootstrap(draws, result, peer, names):
 
 def delta(result, peer, names):
     return Contest(
-        lambda: result.impulse_responses(STEPS, impulse="cholesky", order=names),
+        lambda: result.impulse_responses(STEPS, impulse="cholesky", order=names, intervals="delta"),
         lambda: peer.irf(STEPS).stderr(orth=True),
         lambda ours, theirs: same(cube(ours.std_err, len(names)), theirs),
     )
@@ -165,8 +166,9 @@ PANEL = "a ~ 0.5*L1(a) + 0.2*L1(b)\nb ~ 0.4*a + 0.3*L1(b)", "a ~ L1(a) + L1(b)\n
 
 def jobs():
     for (label, size), draws in zip(SIZES.items(), (1000, 1000, 200), strict=True):
-        contest = on_var(partial(bootstrap, draws), size)
-        yield Job("Responses, bootstrap intervals", f"{label}, {draws:,} draws", contest, "statsmodels errband_mc", 2)
+        for name, intervals in (("Monte Carlo", "montecarlo"), ("bootstrap", "bootstrap")):
+            contest = on_var(partial(drawn_bands, intervals, draws), size)
+            yield Job(f"Responses, {name} intervals", f"{label}, {draws:,} draws", contest, "statsmodels errband_mc", 2)
     contests = {
         "Responses, delta intervals": (delta, "statsmodels irf.stderr"),
         "Long-run effects": (long_run, "statsmodels lr_effect_stderr"),
@@ -205,7 +207,43 @@ def jobs():
 
 
 def studies():
-    return "\n\n".join([feedback_coverage(), long_run_coverage()])
+    return "\n\n".join([response_coverage(), feedback_coverage(), long_run_coverage()])
+
+
+RESPONDING = {
+    "Autoregression of 0.3": "y ~ 0.3*L1(y)",
+    "Autoregression of 0.97": "y ~ 0.97*L1(y)",
+    "Autoregression of 0.9, and a source": "y ~ 0.9*L1(y) + 0.5*x",
+    "A persistent mediator": "m ~ 0.6*L1(m) + 0.8*x; y ~ 0.8*L1(y) + 0.5*m",
+    "Feedback": "m ~ 0.5*L1(m) + 0.25*L1(y); y ~ 0.7*L1(y) + 0.4*L1(m)",
+    "A cycle": "m ~ 0.3*L1(m) + 0.4*L1(y); y ~ 0.3*L1(y) + -0.4*L1(m)",
+    "A simultaneous loop": "m ~ 0.4*y + 0.5*L1(m); y ~ -0.5*m + 0.7*L1(y)",
+    "A VAR of four": "a, b, c, d ~ 0.2*L1(a) + 0.25*L1(b) + 0.1*L1(c) + 0.3*L1(d)",
+    "A dynamic factor": "f =~ 1*a + 0.8*b + 1.2*c; f ~ 0.8*L1(f)",
+}
+
+
+def response_coverage(samples=400, lags=(1, 4, STEPS)):
+    """The truth is the same call on a fit with every value fixed, but for the variances, which are 1."""
+    lines = []
+    for name, truth in RESPONDING.items():
+        model, hits = dsem.Model(re.sub(r"-?[\d.]+\*", "", truth)), defaultdict(list)
+        fixed = "; ".join([truth, *(f"{one} ~~ 1*{one}" for one in model.specification.modelled)])
+        with warnings.catch_warnings(action="ignore", category=dsem.DsemWarning):
+            known = dsem.Model(fixed).fit(dsem.simulate(truth, 100, seed=0))
+            for seed in range(samples):
+                result = model.fit(dsem.simulate(truth, 100, seed=seed))
+                for call, method in product(("impulse_responses", "variance_decomposition"), ("montecarlo", "delta")):
+                    found = getattr(result, call)(STEPS, intervals=method)
+                    true = getattr(known, call)(STEPS, intervals=None).estimate
+                    is_held = ((found.lower <= true) & (true <= found.upper)).where(found.std_err > 0)
+                    hits[call, method].append(is_held.loc[list(lags)].to_numpy(float))
+        shares = [np.mean(held, axis=0) for held in hits.values()]
+        cells = [f"{np.nanmin(one):.1%} to {np.nanmax(one):.1%}" if np.isfinite(one).any() else "" for one in shares]
+        lines.append(f"| {name} | {' | '.join(cells)} |")
+    title = f"Coverage of 95% intervals in {samples} samples of 100 rows, over all pairs at lags {lags}."
+    header = "| Model | Responses, Monte Carlo | Responses, delta | Shares, Monte Carlo | Shares, delta |"
+    return "\n".join([title, "", header, "|---|---|---|---|---|", *lines])
 
 
 PERSISTENT = {

@@ -397,7 +397,7 @@ class Result:
         group: Hashable = None,
         wave: int | None = None,
         unit: Hashable = None,
-        intervals: str | None = "delta",
+        intervals: str | None = "montecarlo",
         level: float = 0.95,
         draws: int = 1000,
         seed: int | None = 0,
@@ -427,15 +427,15 @@ class Result:
             The wave that responds, to impulses in the waves before it. By default every wave if the rows differ.
         unit : optional
             The unit whose own `rv` effects to use, by default the average one.
-        intervals : {"delta", "bootstrap", None}
-            The delta method follows the fit's standard errors. The bootstrap refits the model to each draw, and
-            corrects the bias of lagged paths; in a short series it covers better at long lags.
+        intervals : {"montecarlo", "delta", "bootstrap", None}
+            Monte Carlo intervals come from normal draws of the estimates, and allow for skewness and for the bias of
+            lagged paths. The delta method's are symmetric. The bootstrap refits the model to each draw.
         level : float
             The coverage of each interval.
         draws : int
-            The number of bootstrap draws.
+            The number of Monte Carlo or bootstrap draws.
         seed : int or None
-            Of the bootstrap. None draws anew each time.
+            Of those draws. None draws anew each time.
         n_jobs : int, optional
             joblib's number of processes. The result does not depend on it.
         progress : bool, optional
@@ -474,7 +474,7 @@ class Result:
         group: Hashable = None,
         wave: int | None = None,
         unit: Hashable = None,
-        intervals: str | None = "delta",
+        intervals: str | None = "montecarlo",
         level: float = 0.95,
         draws: int = 1000,
         seed: int | None = 0,
@@ -528,7 +528,7 @@ class Result:
         ----------
         cause, effect, between, group, wave, unit
             As in `impulse_responses`.
-        intervals : {"fieller", "delta", "bootstrap", None}
+        intervals : {"fieller", "montecarlo", "delta", "bootstrap", None}
             A long-run effect is a ratio. Fieller's interval and the bias-corrected bootstrap allow for that, and are
             unbounded where the data cannot rule out a unit root. The delta method covers too seldom there.
         level, draws, seed, n_jobs, progress
@@ -558,7 +558,7 @@ class Result:
         group: Hashable = None,
         wave: int | None = None,
         unit: Hashable = None,
-        intervals: str | None = "delta",
+        intervals: str | None = "montecarlo",
         level: float = 0.95,
         draws: int = 1000,
         seed: int | None = 0,
@@ -1044,7 +1044,7 @@ class Result:
         group: Hashable = None,
         wave: int | None = None,
         unit: Hashable = None,
-        intervals: str | None = "delta",
+        intervals: str | None = "montecarlo",
         level: float = 0.95,
         draws: int = 1000,
         seed: int | None = 0,

@@ -43,7 +43,7 @@ def bootstrap(fit: Fit, draws: int, seed: int | None, n_jobs: int | None, progre
     thetas = thetas[np.isfinite(thetas).all(axis=1)]
     failures = f"The model could not be fitted to {draws - len(thetas):,} of {draws:,} bootstrap draws"
     if len(thetas) < max(draws / 2, 2):
-        raise ConvergenceError(f"{failures}. The data say too little about it: simplify it, or use intervals='delta'.")
+        raise ConvergenceError(f"{failures}. The data say too little about it: simplify it, or leave out intervals=.")
     if len(thetas) < (1 - _TOLERATED_FAILURES) * draws:
         return Draws(thetas, scheme, (f"{failures}. They are left out, so the intervals may be too narrow.",))
     return Draws(thetas, scheme, ())

@@ -49,7 +49,7 @@ class Quantity:
 
     def batches(self, points: NDArray[Any]) -> Iterator[NDArray[Any]]:
         """The rows of `points`, as many at a time as stay in the processor's cache."""
-        if len(points) * self._cells * self.submodel.size > OPERATIONS:
+        if len(points) * self._cells * self.submodel.size > OPERATIONS * (1 if np.iscomplexobj(points) else 4):
             raise LimitError(
                 f"Intervals through {self.submodel.size:,} variables would take too long. Ask for fewer steps, choose "
                 "variables with cause= and effect=, or pass intervals=None."

@@ -1,4 +1,4 @@
-"""Labelled estimates with intervals: by the delta method, Fieller's method or the percentiles of a bootstrap.
+"""Labelled estimates with intervals: by Monte Carlo, the delta method, Fieller's method or a bootstrap.
 
 A bootstrap through lagged paths takes their estimated bias off each draw, after Kilian (1998), Small-sample confidence
 intervals for impulse response functions.
@@ -21,6 +21,7 @@ from .bootstrap import Draws, bootstrap
 from .delta_method import CELLS, Quantity
 from .labels import Tables, tidy
 from .long_run import LongRun
+from .monte_carlo import monte_carlo_limits
 from .regimes import Key, Where, in_levels, in_words, regimes, stacked
 
 _FAR = 1e300
@@ -30,7 +31,7 @@ _FAR = 1e300
 class Intervals:
     """The keywords of that name."""
 
-    intervals: str | None = "delta"
+    intervals: str | None = "montecarlo"
     level: float = 0.95
     draws: int = 1000
     seed: int | None = 0
@@ -45,7 +46,7 @@ class Intervals:
         return self._drawn[0]
 
     def __post_init__(self) -> None:
-        require_choice("intervals", self.intervals, ("delta", "fieller", "bootstrap", None))
+        require_choice("intervals", self.intervals, ("montecarlo", "delta", "fieller", "bootstrap", None))
         if isinstance(self.level, int) and self.level in (1, 2):
             raise OptionError(f"level={self.level} is no coverage, such as 0.95. For level 2, pass between=True.")
         normal_multiple(self.level)
@@ -117,9 +118,15 @@ def bands(quantity: Quantity, method: Intervals, warnings: tuple[str, ...] = ())
             errors = quantity.delta_errors()
             values[1:] = errors, estimate - multiple * errors, estimate + multiple * errors
             words = f"{percent} intervals by the delta method."
+        elif method.intervals == "montecarlo":
+            values[1] = quantity.delta_errors()
+            values[2:] = monte_carlo_limits(quantity, values[1], method.level, method.draws, method.seed)
+            words = f"{percent} Monte Carlo intervals, with standard errors by the delta method."
         elif method.intervals == "fieller":
             if not isinstance(quantity, LongRun):
-                raise OptionError("intervals='fieller' is for long_run_effects(). Here, choose 'delta' or 'bootstrap'.")
+                raise OptionError(
+                    "intervals='fieller' is for long_run_effects(). Here, choose 'montecarlo', 'delta' or 'bootstrap'."
+                )
             values[1:], words = quantity.fieller(multiple), f"{percent} intervals by Fieller's method."
         elif method.intervals == "bootstrap":
             draws, words = _draws(quantity, method)
@@ -158,7 +165,7 @@ def _percentiles(draws: Floats, estimate: Floats, level: float) -> Floats:
 
 def views_for(fit: Fit, where: Where, method: Intervals, kinds: Collection[str]) -> dict[Key, Fit]:
     if method.intervals == "bootstrap" and where.unit is not None and any(row.random for row in fit.table.rows):
-        raise OptionError("A bootstrap draws other units, and so says nothing of this one. Use intervals='delta'.")
+        raise OptionError("A bootstrap draws other units, and so says nothing of this one. Leave out intervals=.")
     return regimes(fit, where, kinds)
 
 

@@ -148,7 +148,7 @@ def _temporal(fit: Fit, names: list[str], lag: int, std_est: bool) -> Floats:
         slopes = systems.paths[systems.lags.index(lag)] if lag in systems.lags else 0 * systems.paths[0]
         return np.asarray((submodel.impact(systems) @ slopes)[:, at[:, None], at].mT)
 
-    found = bands(Quantity(submodel, compute, (len(at), len(at)), 2), Intervals()).values[:2]
+    found = bands(Quantity(submodel, compute, (len(at), len(at)), 2), Intervals("delta")).values[:2]
     return found * _standardising_factors(fit, names, lag, found[0]) if std_est else found
 
 
@@ -174,7 +174,7 @@ def _contemporaneous(fit: Fit, nodes: list[str], names: list[str]) -> Floats:
         impact = submodel.impact(systems)[:, at]
         return _partial_correlations(impact @ systems.omega @ impact.mT, shown)
 
-    return bands(Quantity(submodel, compute, (len(names), len(names)), 4), Intervals()).values[:2]
+    return bands(Quantity(submodel, compute, (len(names), len(names)), 4), Intervals("delta")).values[:2]
 
 
 def _between(fit: Fit, nodes: list[str], names: list[str]) -> Floats:

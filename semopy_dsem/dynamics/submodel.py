@@ -40,10 +40,11 @@ class Submodel:
         self.is_path = np.arange(len(self.rows)) < len(paths)
         middle = len(paths) + len(covariances)
         self._kinds = slice(len(paths)), slice(len(paths), middle), slice(middle, None)
-        lags = np.array(layout.lags)[layout.lag_slot[paths]]
+        self.path_lags = lags = np.array(layout.lags)[layout.lag_slot[paths]]
         self.lags = tuple(sorted({0, *lags.tolist()}))
         self._slots = np.searchsorted(self.lags, lags)
         self.left, self.right = self.place[left[self.rows]], self.place[right[self.rows]]
+        self.is_variance = (self.left == self.right) & ~self.is_path & (np.arange(len(self.rows)) < middle)
         # Whatever lies between two variables on a path is on it too, so they reach each other as in the whole model.
         within = self.variables[:, None], self.variables
         is_linked = np.outer(on_path, on_path)[within] | np.eye(self.size, dtype=np.bool_)
@@ -114,6 +115,7 @@ class WaveSubmodel(Submodel):
         self._waves = [Submodel(view, variables, on_path, kinds) for view in waves_up_to(fit)[: steps + 1]]
         self._bounds = np.cumsum([0, *(len(one.rows) for one in self._waves)])
         self.is_path = np.concatenate([one.is_path for one in self._waves])
+        self.is_variance = np.concatenate([one.is_variance for one in self._waves])
 
     @property
     def row_names(self) -> list[str]:

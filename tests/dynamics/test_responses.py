@@ -33,7 +33,10 @@ def cube(frame, outer="cause"):
 @pytest.mark.parametrize("orthogonal", [False, True])
 def test_responses_and_errors_agree_with_statsmodels(reference, cumulative, orthogonal):
     options = {"impulse": "cholesky", "order": NAMES} if orthogonal else {}
-    ours, irf = fitted("var").impulse_responses(8, cumulative=cumulative, **options), reference.irf(8)
+    ours, irf = (
+        fitted("var").impulse_responses(8, cumulative=cumulative, intervals="delta", **options),
+        reference.irf(8),
+    )
     expected = irf.orth_irfs if orthogonal else irf.irfs
     errors = irf.cum_effect_stderr(orth=orthogonal) if cumulative else irf.stderr(orth=orthogonal)
     assert_allclose(cube(ours.estimate), expected.cumsum(axis=0) if cumulative else expected, atol=1e-9)
@@ -136,7 +139,7 @@ def test_mediation_has_sobel_errors():
 
 def test_cumulative_effects_approach_the_long_run():
     result = fitted("loop")
-    last = result.effects(300, cause="x", effect="b", cumulative=True).upper.total.iloc[-1]
+    last = result.effects(300, cause="x", effect="b", cumulative=True, intervals="delta").upper.total.iloc[-1]
     assert_allclose(last, result.long_run_effects(intervals="delta").upper.loc["b", "x"])
 
 
@@ -170,10 +173,11 @@ def test_an_open_scale_hides_only_what_depends_on_it():
     result, scaled = fitted("open scale"), fitted("factor")
     unit = result.impulse_responses(3, cause="f")
     assert unit.table.query("effect != 'f'").drop(columns=["cause", "effect", "lag"]).isna().all(axis=None)
-    assert_allclose(unit.upper["f", "f"], scaled.impulse_responses(3).upper["f", "f"], rtol=1e-3)
+    assert_allclose(unit.upper["f", "f"], scaled.impulse_responses(3).upper["f", "f"], rtol=1e-2)
     one_sd = [each.impulse_responses(3, cause="f", effect=["a", "b"], impulse="sd") for each in (result, scaled)]
-    assert_allclose(one_sd[0].upper, one_sd[1].upper, rtol=1e-3)
-    assert_allclose(result.variance_decomposition().upper, scaled.variance_decomposition().upper, atol=1e-3)
+    assert_allclose(one_sd[0].std_err, one_sd[1].std_err, rtol=2e-3)
+    assert_allclose(one_sd[0].upper, one_sd[1].upper, rtol=1e-2)
+    assert_allclose(result.variance_decomposition().std_err, scaled.variance_decomposition().std_err, atol=5e-4)
     assert_allclose(result.roots().modulus, scaled.roots().modulus, rtol=1e-4)
 
 

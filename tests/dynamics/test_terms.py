@@ -48,7 +48,7 @@ def test_an_error_correction_model_moves_as_its_form_in_levels():
     ours, levels = fit(CORRECTION.format("", "", ""), frame), fit("y ~ L1(y) + x + L1(x)", frame)
     assert_allclose(levels.params[["y ~ L1(y)", "y ~ x", "y ~ L1(x)"]], [0.7, 0.5, 0.1], atol=0.12)
     for method in (dsem.Result.impulse_responses, dsem.Result.long_run_effects):
-        one, other = (method(result, cause="x", effect="y") for result in (ours, levels))
+        one, other = (method(result, cause="x", effect="y", intervals="delta") for result in (ours, levels))
         assert_allclose(one.upper, other.upper, rtol=1e-6)
     assert_allclose(ours.roots().modulus, levels.roots().modulus)
     future = {"x": [1.0, 2, 0, 1]}
