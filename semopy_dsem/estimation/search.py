@@ -101,10 +101,6 @@ def _whittle_maxima(problem: Problem) -> list[ApproximateMaximum]:
         return []
     whittle, constraints = WhittleLikelihood(problem.main, problem.sample), problem.constraints
 
-    def objective(points: Floats) -> tuple[Floats, Floats, Floats]:
-        values, scores, informations = whittle.at(points)
-        return np.where(whittle.is_stable(points), values, -np.inf), scores, informations
-
     def first_stable(versions: Iterable[Floats]) -> Floats | None:
         return next((start for start in versions if whittle.is_stable(start[None])[0]), None)
 
@@ -113,7 +109,7 @@ def _whittle_maxima(problem: Problem) -> list[ApproximateMaximum]:
         if not starts:
             return []
         points, values = maximise_together(
-            objective, np.array(starts), whittle.metric, (constraints.lower, constraints.upper)
+            whittle.at, np.array(starts), whittle.metric, (constraints.lower, constraints.upper)
         )
     except np.linalg.LinAlgError:
         return []
@@ -126,7 +122,10 @@ def _whittle_maxima(problem: Problem) -> list[ApproximateMaximum]:
         is_left[tied] = False
         level = sorted(tied[values[tied] > highest - 0.03], key=lambda i: np.abs(points[i]).max())
         maxima.append(min(points[level], key=partial(_has_explosive_loop, problem.main)))
-    return list(map(ApproximateMaximum, maxima, whittle.at(np.array(maxima))[2])) if maxima else []
+    if not maxima:
+        return []
+    heights, _, informations = whittle.at(np.array(maxima))
+    return list(map(ApproximateMaximum, np.array(maxima)[np.isfinite(heights)], informations))
 
 
 def _has_explosive_loop(equations: Equations, internal: Floats) -> bool:

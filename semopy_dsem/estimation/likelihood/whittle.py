@@ -22,6 +22,7 @@ from ..prepare.sample import Sample
 Complexes: TypeAlias = NDArray[Any]
 
 _LEAST_BANDS, _BANDS_PER_LAG = 16, 6
+_CACHED_CELLS = 8_000
 
 
 class WhittleLikelihood:
@@ -49,6 +50,7 @@ class WhittleLikelihood:
         a, b, parameter, slope = equations.slopes(origin)
         kept = b < size + len(lags)  # without the intercepts
         self._a, self._b = a[kept], b[kept]
+        self._pairs = np.triu_indices(len(self._a))
         self._term_slopes = slope[kept, None] * np.eye(len(origin))[parameter[kept]]  # (terms, parameters)
         self._table_slopes = np.array(
             [np.hstack(equations.matrices(unit)) - self._base for unit in np.eye(len(origin))]
@@ -67,51 +69,81 @@ class WhittleLikelihood:
         companion[:, :size] = first_rows
         return np.asarray(np.abs(np.linalg.eigvals(companion)).max(axis=1) < 1)
 
-    def at(self, points: Floats) -> tuple[Floats, Floats, Floats]:
-        """For each row of `points`: the value, or minus infinity, the score and the information."""
+    def at(self, points: Floats, floors: Floats | float = -np.inf) -> tuple[Floats, Floats, Floats]:
+        """The value of each row of `points`, and the score and the information of those where that is finite.
+
+        It is minus infinity where the dynamics are unstable, and where it would not exceed the floor.
+        """
         size, outcomes, (weights, omega) = self.size, len(self._observed), self._matrices(points)
         polynomial = weights[:, None] @ (self._shifts[:, :, None] * self._of_variable)  # [A, B]
         response = np.linalg.inv(polynomial[..., :size])
         gains = response[:, :, self._observed]
-        with_disturbances = omega[:, None] @ _adjoint(gains)
-        with_variables = response @ with_disturbances
+        with_variables = response @ (omega[:, None] @ _adjoint(gains))
         precision, log_determinant = _hermitian_inverse(with_variables[:, :, self._observed])
 
         # Each variable's response to the sources, and its cross-spectrum with the outcomes that they leave.
-        sources = polynomial.shape[-1] - size
-        own_sources = np.broadcast_to(np.eye(sources), (*polynomial.shape[:2], sources, sources))
-        transfer = np.concatenate([-response @ polynomial[..., size:], own_sources], axis=2)
-        to_outcomes = transfer[:, :, self._observed]
-        halves = self._periodogram[:, :, :outcomes] - self._periodogram[:, :, outcomes:] @ _adjoint(to_outcomes)
-        relative = precision @ (halves[:, :, :outcomes] - to_outcomes @ halves[:, :, outcomes:])
+        transfer, halves = -response @ polynomial[..., size:], self._periodogram[None, :, :, :outcomes]
+        left_over = halves
+        if transfer.size:
+            to_outcomes = transfer[:, :, self._observed]
+            halves = halves - self._periodogram[:, :, outcomes:] @ _adjoint(to_outcomes)
+            left_over = halves[:, :, :outcomes] - to_outcomes @ halves[:, :, outcomes:]
+        relative = precision @ left_over
         value = -(log_determinant + relative.diagonal(axis1=2, axis2=3).real.sum(axis=2)) @ self._counts / 2
 
-        # A term [a, b] changes f by `gains[:, a] spread[b]` and its adjoint, and H by `gains[:, a] shift[b]`.
-        with_variables = np.concatenate([with_variables, np.zeros((*own_sources.shape[:3], outcomes))], axis=2)
-        spread = np.concatenate(
-            [_adjoint(gains), with_variables[:, :, self._variable] * self._shifts[..., None]], axis=2
-        )
-        shift = transfer[:, :, self._variable] * self._shifts[..., None]
-        scaled = precision @ gains
-        pull = spread @ (relative - np.eye(outcomes))
-        pull[:, :, size:] += shift @ halves[:, :, outcomes:]
-        gradient = np.einsum("k,skba->sba", self._counts, (pull @ scaled).real)
-        products = spread @ precision @ _adjoint(spread)
-        products[:, :, size:, size:] += shift @ self._periodogram[:, outcomes:, outcomes:] @ _adjoint(shift)
-        information = self._information(spread @ scaled, _adjoint(gains) @ scaled, products)
-        score = gradient[:, self._b, self._a] @ self._term_slopes
-        return np.where(np.isfinite(value), value, -np.inf), score, information
+        kept = np.isfinite(value) & (value > floors)
+        if kept.any():
+            kept[kept] = self.is_stable(points[kept])
+        if not kept.any():
+            return np.full(len(points), -np.inf), points[kept], np.zeros((0, points.shape[1], points.shape[1]))
+        sources = (transfer[kept], halves[kept, :, outcomes:]) if transfer.size else None
+        slopes = self._derivatives(gains[kept], with_variables[kept], precision[kept], relative[kept], sources)
+        return np.where(kept, value, -np.inf), *slopes
 
-    def _information(self, mixed: Complexes, of_disturbances: Complexes, of_columns: Complexes) -> Floats:
-        def by_band(matrices: Complexes, rows: Integers, columns: Integers) -> Complexes:
-            weighted = np.multiply(matrices.transpose(0, 2, 3, 1), np.sqrt(self._counts), order="C")
-            return np.asarray(weighted[:, rows[:, None], columns])
+    def _derivatives(
+        self,
+        gains: Complexes,
+        with_variables: Complexes,
+        precision: Complexes,
+        relative: Complexes,
+        sources: tuple[Complexes, Complexes] | None,
+    ) -> tuple[Floats, Floats]:
+        """A term [a, b] changes f by `gains[:, a] spread[b]` and its adjoint, and H by `gains[:, a] shift[b]`."""
+        points, bands, outcomes, size = gains.shape
+        is_own = self._variable < size
+        of_columns = with_variables[:, :, self._variable * is_own] * (self._shifts * is_own)[..., None]
+        spread, scaled = np.concatenate([_adjoint(gains), of_columns], axis=2), precision @ gains
+        mixed, products = spread @ scaled, spread @ precision @ _adjoint(spread)
+        pulls = spread @ (relative @ scaled - scaled)
+        if sources:
+            transfer, with_outcomes = sources
+            identity = np.broadcast_to(np.eye(transfer.shape[3]), (points, bands, *transfer.shape[3:] * 2))
+            shift = np.concatenate([transfer, identity], axis=2)[:, :, self._variable] * self._shifts[..., None]
+            pulls[:, :, size:] += shift @ (with_outcomes @ scaled)
+            products[:, :, size:, size:] += shift @ self._periodogram[:, outcomes:, outcomes:] @ _adjoint(shift)
+        score = self._counts @ pulls[:, :, self._b, self._a].real @ self._term_slopes
+        return score, self._information(mixed, products)
 
-        a, b = self._a, self._b
-        crossed = by_band(mixed, b, a)
-        between_terms = np.einsum("sijk,sjik->sij", crossed, crossed).real
-        between_terms += np.einsum("sjik,sijk->sij", by_band(of_disturbances, a, a), by_band(of_columns, b, b)).real
+    def _information(self, mixed: Complexes, products: Complexes) -> Floats:
+        """Between the terms [a, b] and [c, d] it is `mixed[b, c] mixed[d, a] + mixed[c, a] products[b, d]`."""
+        (one, other), (size, width) = self._pairs, (self.size, products.shape[-1])
+        a, b, c, d = self._a[one], self._b[one], self._a[other], self._b[other]
+        sums = _summed_over_bands(mixed, b * size + c, mixed, d * size + a, self._counts)
+        sums += _summed_over_bands(mixed[:, :, :size], c * size + a, products, b * width + d, self._counts)
+        between_terms = np.empty((len(mixed), len(self._a), len(self._a)))
+        between_terms[:, one, other] = between_terms[:, other, one] = sums
         return np.asarray(self._term_slopes.T @ between_terms @ self._term_slopes)
+
+
+def _summed_over_bands(left: Complexes, cells: Integers, right: Complexes, others: Integers, weights: Floats) -> Floats:
+    """For each point and pair of cells, the weighted sum of the real part of their product."""
+    points, bands = left.shape[:2]
+    # With the bands last and as pairs of reals, this is a dot product of two short rows.
+    first = np.multiply(left.reshape(points, bands, -1).mT.conj(), weights, order="C").view(np.float64)
+    second = np.ascontiguousarray(right.reshape(points, bands, -1).mT).view(np.float64)
+    step = max(1, _CACHED_CELLS // (len(cells) * bands))
+    chunks = (slice(start, start + step) for start in range(0, points, step))
+    return np.concatenate([np.vecdot(first[at].take(cells, axis=1), second[at].take(others, axis=1)) for at in chunks])
 
 
 def _adjoint(matrices: Complexes) -> Complexes:
