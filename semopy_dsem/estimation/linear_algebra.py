@@ -109,13 +109,23 @@ def semidefinite(matrix: Floats) -> Floats:
     return np.asarray((vectors * np.abs(values)) @ vectors.T * scale * scale[:, None])
 
 
-def _invert_triangle(upper: Floats) -> Floats:
-    """Elimination never pivots here, so the rows' scales do not matter. Halving spares it most of the zeros."""
-    if len(upper) <= 48:
+def invert_upper(upper: Floats) -> Floats:
+    """Of one triangle or a stack of them. Elimination never pivots here, so the rows' scales do not matter."""
+    size = upper.shape[-1]
+    is_deep_stack = upper.ndim > 2 and len(upper) >= 4 * size
+    if size <= 48 and not is_deep_stack:
         return invert(upper)
-    half, inverse = len(upper) // 2, np.zeros(upper.shape)
-    inverse[:half, :half], inverse[half:, half:] = map(_invert_triangle, (upper[:half, :half], upper[half:, half:]))
-    inverse[:half, half:] = -inverse[:half, :half] @ upper[:half, half:] @ inverse[half:, half:]
+    inverse = np.zeros(upper.shape)
+    if size > 48:  # halving spares most of the zeros
+        first, last = slice(size // 2), slice(size // 2, size)
+        for half in (first, last):
+            inverse[..., half, half] = invert_upper(upper[..., half, half])
+        inverse[..., first, last] = -inverse[..., first, first] @ upper[..., first, last] @ inverse[..., last, last]
+        return inverse
+    for i in reversed(range(size)):
+        inverse[:, i, i] = 1.0
+        inverse[:, i, i + 1 :] = -np.einsum("gj,gjk->gk", upper[:, i, i + 1 :], inverse[:, i + 1 :, i + 1 :])
+        inverse[:, i, i:] /= upper[:, i, i, None]
     return inverse
 
 
@@ -138,7 +148,7 @@ class Factor:
 
     @cached_property
     def _inverse_root(self) -> Floats:
-        return _invert_triangle(self._upper)
+        return invert_upper(self._upper)
 
     def solve(self, right: Floats) -> Floats:
         if self._blocks:

@@ -20,7 +20,8 @@ from .prepare.equations import Equations
 from .problem import Problem
 
 _FAR = 10  # for a standardised path
-_WHITTLE_STARTS, _MOST_MAXIMA = 48, 7
+_WHITTLE_STARTS, _MOST_MAXIMA = (48, 96), 7
+_CLOSE, _CROWD, _MOST_CLOSE_MAXIMA = 0.5, 3, 10
 _WHITTLE_ROWS, _WHITTLE_PARAMETERS, _WHITTLE_COLUMNS = 60, 80, 50
 
 
@@ -104,28 +105,47 @@ def _whittle_maxima(problem: Problem) -> list[ApproximateMaximum]:
     def first_stable(versions: Iterable[Floats]) -> Floats | None:
         return next((start for start in versions if whittle.is_stable(start[None])[0]), None)
 
-    try:
-        starts = [start for start in map(first_stable, islice(_starts(problem), _WHITTLE_STARTS)) if start is not None]
-        if not starts:
-            return []
-        points, values = maximise_together(
-            whittle.at, np.array(starts), whittle.metric, (constraints.lower, constraints.upper)
-        )
-    except np.linalg.LinAlgError:
-        return []
-    maxima = starts[:1] if _hints(problem).has_suggested_start else []
-    is_left = np.isfinite(values)
-    while is_left.any() and len(maxima) < _MOST_MAXIMA:
-        highest = values[is_left].max()
-        # Climbs stop at many heights along one ridge, so further down a maximum stands for a wider range.
-        tied = np.flatnonzero(is_left & (values > highest - 0.03 - 0.1 * (values.max() - highest)))
-        is_left[tied] = False
-        level = sorted(tied[values[tied] > highest - 0.03], key=lambda i: np.abs(points[i]).max())
-        maxima.append(min(points[level], key=partial(_has_explosive_loop, problem.main)))
+    candidates, bounds = _starts(problem), (constraints.lower, constraints.upper)
+    points, values, maxima = np.zeros((0, constraints.size)), np.zeros(0), []
+    for count in _WHITTLE_STARTS:
+        try:
+            starts = [start for start in map(first_stable, islice(candidates, count)) if start is not None]
+            if not starts:
+                break
+            reached, heights = maximise_together(whittle.at, np.array(starts), whittle.metric, bounds)
+        except np.linalg.LinAlgError:
+            break
+        if not len(points) and _hints(problem).has_suggested_start:
+            maxima.append(starts[0])
+        points, values = np.vstack([points, reached]), np.append(values, heights)
+        # Where several maxima are nearly as high as the best, others are likely to have been missed.
+        if (values[_distinct(problem.main, points, values)] > values.max() - _CLOSE).sum() < _CROWD:
+            break
+    maxima += list(points[_distinct(problem.main, points, values)])
     if not maxima:
         return []
     heights, _, informations = whittle.at(np.array(maxima))
     return list(map(ApproximateMaximum, np.array(maxima)[np.isfinite(heights)], informations))
+
+
+def _distinct(equations: Equations, points: Floats, values: Floats) -> list[int]:
+    """One climb for each of the highest maxima. Those of equal height are twins, or mirror images."""
+    chosen: list[int] = []
+    is_left, shapes = np.isfinite(values), np.abs(points) / (1 + np.abs(points))
+    while is_left.any():
+        best = np.argmax(np.where(is_left, values, -np.inf))
+        highest, is_close = values[best], values[best] > values.max() - _CLOSE
+        if len(chosen) >= (_MOST_CLOSE_MAXIMA if is_close else _MOST_MAXIMA):
+            break
+        # Climbs stop at many heights along one ridge, so further down a maximum stands for a wider range.
+        is_tied = is_left & (values > highest - 0.03 - 0.1 * (values.max() - highest))
+        if is_close:
+            is_tied &= (values > highest - 0.002) | (np.abs(shapes - shapes[best]).max(axis=1) < 0.25)
+        tied = np.flatnonzero(is_tied)
+        is_left[tied] = False
+        level = sorted(tied[values[tied] > highest - 0.03].tolist(), key=lambda i: np.abs(points[i]).max())
+        chosen.append(min(level, key=lambda i: _has_explosive_loop(equations, points[i])))
+    return chosen
 
 
 def _has_explosive_loop(equations: Equations, internal: Floats) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...system import Floats
+from ..linear_algebra import invert_upper
 
 
 class BandedFactor:
@@ -51,7 +52,7 @@ class BandedFactor:
         # Row j of a block's strip holds column j of L, shifted to start at the diagonal.
         strips = np.zeros((count, size, 2 * size))
         _skewed(strips)[:] = root.reshape(count, size, height)
-        inverse = _invert_upper(strips[:, :, :size])
+        inverse = invert_upper(strips[:, :, :size])
         carry = -inverse @ strips[:, :, size:]
         own = (inverse * signs.reshape(count, 1, size)) @ inverse.transpose(0, 2, 1)
         strips[:, :, :size] = diagonal = _accumulate(own, carry)
@@ -64,30 +65,18 @@ def _skewed(strips: Floats) -> Floats:
     return np.lib.stride_tricks.as_strided(strips, (count, size, size + 1), (block, row + entry, entry))
 
 
-def _invert_upper(triangles: Floats) -> Floats:
-    count, size, _ = triangles.shape
-    if count < 4 * size:
-        return np.asarray(np.linalg.inv(triangles))
-    inverse = np.zeros_like(triangles)
-    for i in reversed(range(size)):
-        inverse[:, i, i] = 1.0
-        inverse[:, i, i + 1 :] = -np.einsum("gj,gjk->gk", triangles[:, i, i + 1 :], inverse[:, i + 1 :, i + 1 :])
-        inverse[:, i, i:] /= triangles[:, i, i, None]
-    return inverse
-
-
 def _accumulate(own: Floats, carry: Floats) -> Floats:
     """Solves `x[i] = own[i] + carry[i] @ x[i + 1] @ carry[i]'`, with nothing after the last."""
-    if len(own) == 1:
+    if len(own) == 1 or np.abs(carry).max() < 1e-16:  # the filter has forgotten what lies so far apart
         return own
     pairs = len(own) // 2
     even_own, even_carry, leading = own[::2].copy(), carry[::2].copy(), carry[: 2 * pairs : 2]
-    even_own[:pairs] += leading @ own[1::2] @ leading.transpose(0, 2, 1)
+    even_own[:pairs] += leading @ own[1::2] @ leading.mT.copy()
     even_carry[:pairs] = leading @ carry[1::2]
     solution = own.copy()
     solution[::2] = _accumulate(even_own, even_carry)
     between = carry[1:-1:2]
-    solution[1:-1:2] += between @ solution[2::2] @ between.transpose(0, 2, 1)
+    solution[1:-1:2] += between @ solution[2::2] @ between.mT.copy()
     return solution
 
 
@@ -96,22 +85,27 @@ def _indefinite_root(band: Floats) -> tuple[Floats, Floats]:
     from scipy.sparse import csc_matrix
     from scipy.sparse.linalg import splu
 
-    length = band.shape[1]
-    offsets, columns = np.nonzero(band)
-    entries, rows, below = band[offsets, columns], columns + offsets, offsets > 0
-    cells = np.concatenate([rows, columns[below]]), np.concatenate([columns, rows[below]])
-    matrix = csc_matrix((np.concatenate([entries, entries[below]]), cells), shape=(length, length))
+    height, length = band.shape
+    whole = np.zeros((length, 2 * height - 1))  # row j holds column j, with its diagonal entry in the middle
+    whole[:, height - 1 :] = band.T
+    for offset in range(1, min(height, length)):
+        whole[offset:, height - 1 - offset] = band[offset, :-offset]
+    entries, places = np.flatnonzero(whole != 0), np.arange(length + 1)
+    columns, offsets = np.divmod(entries, whole.shape[1])
+    rows, firsts = columns + offsets - (height - 1), np.searchsorted(columns, places)
+    matrix = csc_matrix((whole.take(entries), rows.astype(np.intc), firsts.astype(np.intc)), shape=(length, length))
     try:
         factors = splu(matrix, "NATURAL", diag_pivot_thresh=0.0, relax=1, panel_size=1, options={"SymmetricMode": True})
     except RuntimeError:
         raise np.linalg.LinAlgError from None
-    if (np.stack([factors.perm_r, factors.perm_c]) != np.arange(length)).any():
+    if (factors.perm_r != places[:-1]).any() or (factors.perm_c != places[:-1]).any():
         raise np.linalg.LinAlgError
-    upper = factors.U.tocoo()
-    pivots, root = upper.diagonal(), np.zeros(band.shape, order="F")
+    upper, root = factors.U, np.zeros((length, height))
+    offsets = np.repeat(places[:-1], np.diff(upper.indptr)) - upper.indices
+    inside = offsets < height
+    root.put((upper.indices * height + offsets)[inside], upper.data[inside])
+    pivots = root[:, 0]
     # The pivot of a multiplier is a predictive variance. If only rounding is left of it, the data have no density.
     if ((pivots < 1e-13) & (pivots > -1e-10)).any():
         raise np.linalg.LinAlgError
-    inside = upper.col - upper.row < len(band)
-    root[(upper.col - upper.row)[inside], upper.row[inside]] = upper.data[inside]
-    return root * (np.sign(pivots) / np.sqrt(np.abs(pivots))), np.sign(pivots)
+    return root.T * (np.sign(pivots) / np.sqrt(np.abs(pivots))), np.sign(pivots)

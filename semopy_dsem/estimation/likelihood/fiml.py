@@ -162,8 +162,7 @@ class FimlPoint:
             size, (products, inverse) = self.size, self._sums
             products = products[size:, size:].copy()
             products[:size, :size] -= inverse[size:, size:]
-            if np.count_nonzero(self.omega) > np.count_nonzero(self.omega.diagonal() > 0):  # it may be indefinite
-                products = semidefinite(products)
+            products = semidefinite(products)
         variances = np.maximum(self.omega.diagonal(), self.likelihood.variance_floor)
         return self.equations.metric(self.internal, variances, products, self.likelihood.rows)
 

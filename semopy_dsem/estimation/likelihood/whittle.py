@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...system import Flags, Floats, Integers
+from ..batched_algebra import inverse_and_log_determinant
 from ..prepare.equations import Equations
 from ..prepare.pairwise import column_means
 from ..prepare.sample import Sample
@@ -79,7 +80,9 @@ class WhittleLikelihood:
         response = np.linalg.inv(polynomial[..., :size])
         gains = response[:, :, self._observed]
         with_variables = response @ (omega[:, None] @ _adjoint(gains))
-        precision, log_determinant = _hermitian_inverse(with_variables[:, :, self._observed])
+        density = with_variables[:, :, self._observed]
+        inverse, log_determinant = inverse_and_log_determinant(density.transpose(2, 3, 0, 1))
+        precision = np.ascontiguousarray(inverse.transpose(2, 3, 0, 1))
 
         # Each variable's response to the sources, and its cross-spectrum with the outcomes that they leave.
         transfer, halves = -response @ polynomial[..., size:], self._periodogram[None, :, :, :outcomes]
@@ -148,19 +151,6 @@ def _summed_over_bands(left: Complexes, cells: Integers, right: Complexes, other
 
 def _adjoint(matrices: Complexes) -> Complexes:
     return matrices.conj().swapaxes(-1, -2)
-
-
-def _hermitian_inverse(matrices: Complexes) -> tuple[Complexes, Floats]:
-    """With the log-determinant, which is NaN unless the matrix is positive definite. By Gauss-Jordan elimination."""
-    swept = np.array(matrices.transpose(2, 3, 0, 1), order="C")
-    log_determinant = np.zeros(matrices.shape[:2])
-    for i in range(len(swept)):
-        pivot, column = swept[i, i].real.copy(), swept[:, i].copy()
-        log_determinant += np.log(pivot)
-        swept[:, i], swept[i, i], column[i] = 0.0, 1.0, 0.0
-        swept[i] /= pivot
-        swept -= column[:, None] * swept[i]
-    return np.ascontiguousarray(swept.transpose(2, 3, 0, 1)), log_determinant
 
 
 def _periodogram(values: Floats, bands: int) -> tuple[Floats, Floats, Complexes]:

@@ -1,6 +1,5 @@
 """Fits with random intercepts, two levels, groups or waves."""
 
-from .batched_algebra import identity, inverse_and_log_determinant, product, transposed
 from .between_level import BetweenLevel, Group, GroupDerivatives, Normal, groups_of, times
 from .fitting import fit_panel, panel_at
 from .kalman_filter import Entries, Gradients, Observation, StateSpace, Update, entries
@@ -34,11 +33,7 @@ __all__ = [
     "entries",
     "fit_panel",
     "groups_of",
-    "identity",
-    "inverse_and_log_determinant",
     "panel_at",
-    "product",
     "scaled_covariances",
     "times",
-    "transposed",
 ]

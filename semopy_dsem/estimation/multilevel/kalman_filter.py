@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ...system import Flags, Floats, Integers
-from .batched_algebra import identity, inverse_and_log_determinant, product, transposed
+from ..batched_algebra import identity, inverse_and_log_determinant, product, transposed
 
 Entries: TypeAlias = Integers | slice
 Gradients: TypeAlias = tuple[Floats, Floats]  # in a mean and in a covariance

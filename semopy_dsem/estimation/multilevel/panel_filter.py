@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...system import Flags, Floats, Integers
-from .batched_algebra import transposed
+from ..batched_algebra import transposed
 from .between_level import BetweenLevel, Normal, groups_of
 from .kalman_filter import Observation, StateSpace, Update, entries
 from .matrices import Cells, ReducedForm

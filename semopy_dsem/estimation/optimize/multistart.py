@@ -16,7 +16,7 @@ from .newton import NewtonOptimizer, OptimizeResult
 from .protocol import Likelihood
 
 _SAME_HEIGHT = 1e-6
-_SAME_ROUGH_HEIGHT = 0.02
+_SAME_ROUGH_HEIGHT, _WITHIN_REACH = 0.02, 0.2
 _APPROXIMATION_MARGIN = 6.0  # how far one may lie below the exact maximum near it, until one is seen to lie further
 # By chance, a ridge often rises a few points above the maximum near the truth. One this far below is no estimate.
 _DECISIVE = 10.0
@@ -202,7 +202,7 @@ class _Search:
             top = max(optimizer.point.value for optimizer in waiting)
             best = next(optimizer for optimizer in waiting if optimizer.point.value > top - 1e-3)
             waiting.remove(best)
-            best.approach(1e-8)
+            best.approach(1e-8, least_rise=1e-3 if optima else 0.0)
             gains = [best.point.value - failed.point.value for failed in optima]
             is_highest = all(gain > 1e-3 for gain in gains)
             # A climb as high as one that failed is on the same ridge, unless it has settled on a twin.
@@ -213,10 +213,22 @@ class _Search:
                 continue
             optima.append(best.finish(None if is_highest and is_patient else _FEW_STEPS))
             if optima[-1].is_maximum:
-                break
+                return optima + self._overtaking(waiting, optima[-1].point.value)
             for further in filter(None, [self._reflected(best), *self.spare] if is_highest and is_patient else []):
                 further.approach(1e-4)
                 waiting.append(further)
+        return optima
+
+    @staticmethod
+    def _overtaking(waiting: list[NewtonOptimizer], top: float) -> list[OptimizeResult]:
+        """Where the likelihood is flat, a rough climb that paused just below a maximum may lead to a higher one."""
+        optima = []
+        for climb in waiting:
+            if 1e-4 < top - climb.point.value < _WITHIN_REACH:
+                climb.approach(1e-8, least_rise=1e-3)
+                if climb.point.value > top + 1e-3:
+                    optima.append(climb.finish(_FEW_STEPS))
+                    top = climb.point.value
         return optima
 
     def _add_climbs(self, climbs: list[NewtonOptimizer]) -> None:

@@ -23,7 +23,7 @@ _CONVERGED = 1e-11  # squared distance to the maximum, in standard errors
 _NEARLY, _LEVEL = 1e-6, 1e-2
 _MANY_PARAMETERS = 300
 _STALLED, _MOST_STALLS = 1e-8, 8  # along a flat ridge, rounding alone keeps the steps going
-_PACE_STEPS = 8
+_PACE_STEPS, _CRAWL_STEPS = 8, 30
 
 
 class OptimizeResult(NamedTuple):
@@ -40,6 +40,12 @@ class OptimizeResult(NamedTuple):
     def has_levelled_off(self) -> bool:
         """Unlike a climb towards a point where the density is infinite."""
         return self.distance < _LEVEL
+
+
+def _is_crawling(distances: list[float]) -> bool:
+    """Near a maximum the remaining distance shrinks fast. Along a ridge that has levelled off, it stays as it is."""
+    recent = distances[-3:]
+    return len(distances) >= 7 and max(min(distances[-7:-3]) / 2, _STALLED) < min(recent) and max(recent) < _LEVEL
 
 
 class NewtonOptimizer:
@@ -64,10 +70,10 @@ class NewtonOptimizer:
         score = self.point.score
         return bool(score @ (score / self.metric.diagonal()) < 0.02 * self.likelihood.rows + self._by_chance)
 
-    def approach(self, tolerance: float = 1e-5, rival: float = -np.inf) -> None:
+    def approach(self, tolerance: float = 1e-5, rival: float = -np.inf, least_rise: float = 0.0) -> None:
         """Get near a maximum without the observed information: by Fisher scoring if that is cheap, or else by BFGS.
 
-        BFGS pauses once its pace is too slow to catch the `rival` value.
+        BFGS pauses once its pace is too slow to catch the `rival` value, or many steps gain under `least_rise`.
         """
         if self.likelihood.has_cheap_information:
             for _ in range(25):
@@ -84,14 +90,16 @@ class NewtonOptimizer:
                 if self.point.value - before.value < 0.01 * abs(before.value) / len(self.metric):
                     break
             self.curvature = self.metric.copy()
-        self._bfgs(self.curvature, tolerance, rival)
+        self._bfgs(self.curvature, tolerance, rival, least_rise)
 
-    def _bfgs(self, curvature: Floats, tolerance: float, rival: float) -> None:
+    def _bfgs(self, curvature: Floats, tolerance: float, rival: float, least_rise: float) -> None:
         values: list[float] = []
         for _ in range(150 + 5 * len(curvature)):
             before = self.point
             values.append(before.value)
             if len(values) > _PACE_STEPS and rival - values[-1] > 0.05 + 5 * (values[-1] - values[-1 - _PACE_STEPS]):
+                return
+            if least_rise and len(values) > _CRAWL_STEPS and values[-1] - values[-1 - _CRAWL_STEPS] < least_rise:
                 return
             if not self._advance(curvature, tolerance):
                 return
@@ -109,7 +117,10 @@ class NewtonOptimizer:
         information, is_cheap, is_settled = self.metric, self.likelihood.has_cheap_information, False
         is_costly = not is_cheap or len(self.metric) > _MANY_PARAMETERS
         stalls = 0
+        distances: list[float] = []
         for _ in range(most_steps or (200 if is_cheap else 30)):
+            if not is_cheap and _is_crawling(distances):
+                break
             self._measure()
             information = self.point.observed_information()
             if not np.isfinite(information).all():
@@ -119,6 +130,7 @@ class NewtonOptimizer:
             self.damping = max(self.damping / 100, _LEAST_DAMPING)
             stalls = stalls + 1 if self.distance < _STALLED else 0
             has_moved = stalls < _MOST_STALLS and self._advance(information, _CONVERGED)
+            distances.append(self.distance)
             is_close = self.distance <= self.likelihood.rows * (1e-10 if is_cheap else 1e-8)
             sharpness = self._sharpness(information) if self.distance < 1e-4 and (is_close or not has_moved) else 0.0
             if has_moved:

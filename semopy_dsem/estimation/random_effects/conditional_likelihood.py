@@ -14,16 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...system import Floats, Integers
-from ..multilevel import (
-    Entries,
-    Gradients,
-    StateSpace,
-    Update,
-    identity,
-    inverse_and_log_determinant,
-    product,
-    transposed,
-)
+from ..batched_algebra import identity, inverse_and_log_determinant, product, transposed
+from ..multilevel import Entries, Gradients, StateSpace, Update
 from .sufficient_statistics import Batch
 from .within_level import Regime, WithinLevel
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...system import Floats
+from ..system import Floats
 
 _LARGE = 9
 
@@ -34,10 +34,10 @@ def identity(size: int) -> Floats:
 
 
 def inverse_and_log_determinant(matrices: Floats) -> tuple[Floats, Floats]:
-    """By Gauss-Jordan elimination. A symmetric matrix has a finite log-determinant only if it is positive definite."""
+    """By Gauss-Jordan elimination. A Hermitian matrix has a finite log-determinant only if it is positive definite."""
     inverse, pivots = matrices.copy(), np.empty(matrices.shape[1:])
     for j in range(len(inverse)):
-        pivots[j], column = inverse[j, j], inverse[:, j, None].copy()
+        pivots[j], column = inverse[j, j].real, inverse[:, j, None].copy()
         inverse[:, j], inverse[j, j] = 0.0, 1.0
         row = inverse[j] / pivots[j]
         inverse -= column * row
