@@ -33,6 +33,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 SECONDS_A_SIDE = 1.5
+QUICK_SECONDS, TURNS = 0.06, 7
 
 
 def forget_verdicts():
@@ -71,6 +72,10 @@ def measure(module, index, seed):
     seconds, ours = timed(contest.ours)
     megabytes = peak_megabytes()
     peer_seconds, theirs = timed(contest.peer) if contest.peer else (None, None)
+    if peer_seconds and max(seconds, peer_seconds) < QUICK_SECONDS:
+        # The machine's speed drifts, so quick jobs take turns.
+        turns = [(timed(contest.ours)[0], timed(contest.peer)[0]) for _ in range(TURNS)]
+        seconds, peer_seconds = map(statistics.median, zip(*turns, strict=True))
     return seconds, megabytes, peer_seconds, contest.compare(ours, theirs) if contest.compare else ""
 
 

@@ -186,13 +186,7 @@ class Result:
         """
         require_flag("implicit", implicit)
         columns = estimate_columns(self._fit, implicit)
-        # Left to find the type of the names itself, pandas takes longer than all the rest.
-        texts, count = (
-            pd.array(columns["lval"] + columns["op"] + columns["rval"], dtype=dynamics.TEXT),
-            len(columns["op"]),
-        )
-        names = {side: texts[i * count : (i + 1) * count] for i, side in enumerate(("lval", "op", "rval"))}
-        table = pd.DataFrame(columns | names, pd.RangeIndex(count), copy=False)
+        table = dynamics.frame_of(columns, ("lval", "op", "rval"))
         if std_est:
             standardised = dynamics.standardised_estimates(self._fit, columns["Estimate"], implicit)
             table.insert(list(columns).index("Estimate") + 1, "Est. Std", standardised)

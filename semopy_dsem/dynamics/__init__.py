@@ -4,7 +4,7 @@ from .covariances import centred
 from .effects import ReducedForm, effects_by_lag, long_run_effects, reduced_form_tables
 from .forecasting import Forecast, forecast
 from .intervals import Estimated, Intervals
-from .labels import TEXT, Names, Tables, chosen, name_index
+from .labels import Names, Tables, chosen, frame_of, name_index
 from .moments import columns_of, unit_averages
 from .networks import Networks, networks
 from .regimes import Where, row_groups
@@ -20,7 +20,6 @@ from .trajectories import forecast_trajectory, latent_trajectory
 from .units import between_covariance, level_table, means, unit_effects, unstable_share
 
 __all__ = [
-    "TEXT",
     "Decomposition",
     "Estimated",
     "Forecast",
@@ -46,6 +45,7 @@ __all__ = [
     "fitted_values",
     "forecast",
     "forecast_trajectory",
+    "frame_of",
     "has_stable_roots",
     "impulse_responses",
     "imputed",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from html import escape
 from typing import Any, TypeAlias
 
@@ -36,6 +37,19 @@ def name_index(names: Sequence[str], name: str | None = None) -> pd.Index:
     """With their type given, which pandas takes twice as long to infer."""
     index: pd.Index = pd.Index(list(names), dtype=TEXT, name=name)
     return index
+
+
+def frame_of(columns: dict[str, Any], texts: Sequence[str]) -> pd.DataFrame:
+    """`texts` names the columns that are lists of names. Left to infer their type, pandas takes three times as long."""
+    count = len(columns[texts[0]])
+    cells = pd.array(np.array([cell for name in texts for cell in columns[name]], dtype=object), dtype=TEXT)
+    typed = columns | {name: cells[i * count : (i + 1) * count] for i, name in enumerate(texts)}
+    frame = pd.DataFrame(dict(enumerate(typed.values())), pd.RangeIndex(count), copy=False)
+    frame.columns = _header(tuple(typed)).view()
+    return frame
+
+
+_header = lru_cache(maxsize=16)(name_index)
 
 
 def product_index(**levels: Sequence[str] | range) -> pd.MultiIndex:

@@ -38,10 +38,10 @@ def diagonal_scale(matrix: Floats) -> Floats:
 
 
 def regularised(metric: Floats) -> Floats:
-    """Positive definite even where columns are constant or collinear."""
+    """Positive definite even where columns are constant or collinear, or rounding has left it indefinite."""
     ridge, trial = diagonal_scale(metric) ** 2, metric.copy()
     trial.flat[:: len(trial) + 1] -= 5e-14 * ridge
-    return metric if is_positive_definite(trial, overwrite=True) else metric + np.diag(1e-6 * ridge)
+    return metric if is_positive_definite(trial, overwrite=True) else semidefinite(metric) + np.diag(1e-6 * ridge)
 
 
 def zero_filled(table: Floats) -> Floats:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ...system import Flags, Floats, Integers
-from ..linear_algebra import LOG_TWO_PI, inverse_and_log_determinant, invert, product, semidefinite
+from ..linear_algebra import LOG_TWO_PI, inverse_and_log_determinant, invert, product
 from ..points import point_if_any
 from ..prepare.equations import Equations, Slopes, term_traces
 from .windows import Windows
@@ -32,7 +32,7 @@ class Patterns:
     def __init__(self, seen: Flags, counts: Floats, roots: Floats) -> None:
         self.counts, self.roots = counts, roots
         self.both_seen = seen[:, :, None] & seen[:, None, :]
-        self.padding = np.eye(seen.shape[1], dtype=np.bool_) & ~self.both_seen  # keeps each covariance regular
+        self.padding = np.eye(seen.shape[1])  # for what is not seen, which keeps each covariance regular
 
 
 class _Solution(NamedTuple):
@@ -104,7 +104,7 @@ class FimlPoint:
             return _Solution(float(value), np.vstack([scaled, roots[0].T]).T[None], precision[None])
 
         total = self.response @ self.omega @ self.response.T
-        covariances = total * batch.both_seen + batch.padding
+        covariances = np.where(batch.both_seen, total, batch.padding)
         log_determinants = np.log(np.linalg.cholesky(covariances).diagonal(0, 1, 2))
         precisions, means = invert(covariances) * batch.both_seen, self._means(roots)
         residuals = roots[..., :size] - means
@@ -162,7 +162,6 @@ class FimlPoint:
             size, (products, inverse) = self.size, self._sums
             products = products[size:, size:].copy()
             products[:size, :size] -= inverse[size:, size:]
-            products = semidefinite(products)
         variances = np.maximum(self.omega.diagonal(), self.likelihood.variance_floor)
         return self.equations.metric(self.internal, variances, products, self.likelihood.rows)
 

@@ -62,10 +62,11 @@ def _component(children: Floats) -> Floats | None:
     spread = diagonal_scale(products)
     axis = np.linalg.eigh(products / spread / spread[:, None])[1][:, -1]
     axis *= np.sign(axis[0]) or 1.0
-    weight = ~np.isnan(children) @ axis**2
-    is_scored = weight > 0.05
-    scores = zero_filled(centred) @ (axis / spread) / np.where(is_scored, weight, np.nan)
-    known = scores[is_scored]
+    known = scores = centred @ (axis / spread)
+    if np.isnan(scores).any():
+        weight = ~np.isnan(children) @ axis**2
+        scores = zero_filled(centred) @ (axis / spread) / np.where(weight > 0.05, weight, np.nan)
+        known = scores[weight > 0.05]
     size = (known @ known / max(len(known), 1)) ** 0.5
     return scores / size if size else None
 
