@@ -393,7 +393,7 @@ class Result:
         unit: Hashable = None,
         intervals: str | None = "montecarlo",
         level: float = 0.95,
-        draws: int = 1000,
+        draws: int | None = None,
         seed: int | None = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -426,8 +426,8 @@ class Result:
             lagged paths. The delta method's are symmetric. The bootstrap refits the model to each draw.
         level : float
             The coverage of each interval.
-        draws : int
-            The number of Monte Carlo or bootstrap draws.
+        draws : int, optional
+            By default 400 for Monte Carlo intervals, and 1,000 for the bootstrap.
         seed : int or None
             Of those draws. None draws anew each time.
         n_jobs : int, optional
@@ -470,7 +470,7 @@ class Result:
         unit: Hashable = None,
         intervals: str | None = "montecarlo",
         level: float = 0.95,
-        draws: int = 1000,
+        draws: int | None = None,
         seed: int | None = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -511,7 +511,7 @@ class Result:
         unit: Hashable = None,
         intervals: str | None = "fieller",
         level: float = 0.95,
-        draws: int = 1000,
+        draws: int | None = None,
         seed: int | None = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -554,7 +554,7 @@ class Result:
         unit: Hashable = None,
         intervals: str | None = "montecarlo",
         level: float = 0.95,
-        draws: int = 1000,
+        draws: int | None = None,
         seed: int | None = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -593,7 +593,7 @@ class Result:
         unit: Hashable = None,
         intervals: str | None = "delta",
         level: float = 0.95,
-        draws: int = 1000,
+        draws: int | None = None,
         seed: int | None = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -1040,7 +1040,7 @@ class Result:
         unit: Hashable = None,
         intervals: str | None = "montecarlo",
         level: float = 0.95,
-        draws: int = 1000,
+        draws: int | None = None,
         seed: int | None = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,

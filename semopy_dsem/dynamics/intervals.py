@@ -33,16 +33,23 @@ class Intervals:
 
     intervals: str | None = "montecarlo"
     level: float = 0.95
-    draws: int = 1000
+    draws: int | None = None
     seed: int | None = 0
     n_jobs: int | None = None
     progress: bool | None = None
     _drawn: list[Draws] = field(default_factory=list, compare=False)
 
+    @property
+    def draw_count(self) -> int:
+        """A control variate makes up for some Monte Carlo draws."""
+        return self.draws or (400 if self.intervals == "montecarlo" else 1000)
+
     def bootstrap(self, fit: Fit) -> Draws:
         """One set of draws serves every group and wave of a call."""
         if not self._drawn:
-            self._drawn.append(bootstrap(fit.applied_from or fit, self.draws, self.seed, self.n_jobs, self.progress))
+            self._drawn.append(
+                bootstrap(fit.applied_from or fit, self.draw_count, self.seed, self.n_jobs, self.progress)
+            )
         return self._drawn[0]
 
     def __post_init__(self) -> None:
@@ -50,7 +57,8 @@ class Intervals:
         if isinstance(self.level, int) and self.level in (1, 2):
             raise OptionError(f"level={self.level} is no coverage, such as 0.95. For level 2, pass between=True.")
         normal_multiple(self.level)
-        require_whole_number("draws", self.draws, 2)
+        if self.draws is not None:
+            require_whole_number("draws", self.draws, 2)
         if self.seed is not None:
             require_whole_number("seed", self.seed, 0)
         require_jobs(self.n_jobs)
@@ -120,7 +128,7 @@ def bands(quantity: Quantity, method: Intervals, warnings: tuple[str, ...] = ())
             words = f"{percent} intervals by the delta method."
         elif method.intervals == "montecarlo":
             values[1] = quantity.delta_errors()
-            values[2:] = monte_carlo_limits(quantity, values[1], method.level, method.draws, method.seed)
+            values[2:] = monte_carlo_limits(quantity, values[1], method.level, method.draw_count, method.seed)
             words = f"{percent} Monte Carlo intervals, with standard errors by the delta method."
         elif method.intervals == "fieller":
             if not isinstance(quantity, LongRun):
@@ -138,7 +146,7 @@ def bands(quantity: Quantity, method: Intervals, warnings: tuple[str, ...] = ())
 
 def _draws(quantity: Quantity, method: Intervals) -> tuple[Floats, str]:
     fit, submodel = quantity.fit, quantity.submodel
-    if method.draws * max(quantity.size, len(fit.theta)) > 5 * CELLS:
+    if method.draw_count * max(quantity.size, len(fit.theta)) > 5 * CELLS:
         raise LimitError(
             f"The draws would hold more than {5 * CELLS:,} numbers. Ask for fewer draws or steps, or choose "
             "variables with cause= and effect=."

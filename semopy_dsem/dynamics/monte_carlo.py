@@ -14,7 +14,6 @@ This restates Pope (1990), and is Kendall's `-(1 + 3 rho) / T` for one autoregre
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -34,8 +33,9 @@ def monte_carlo_limits(quantity: Quantity, errors: Floats, level: float, draws: 
     """They hold the delta method's too: draws of a power such as `rho^2` never reach its true value if that is 0."""
     submodel, fit, estimate = quantity.submodel, quantity.fit, quantity.estimate
     multiple, pairs = fit.critical_value(level), draws // 2
-    rank = math.ceil(pairs * (1 - level))
-    if 3 * rank * quantity.size > 5 * CELLS:
+    expected = pairs * (1 - level)  # the draws in each tail
+    depth = min(pairs, int(2 * expected) + 4)
+    if 3 * depth * quantity.size > 5 * CELLS:
         raise LimitError(
             f"The draws would hold more than {5 * CELLS:,} numbers. Ask for fewer draws or steps, choose variables "
             "with cause= and effect=, or pass intervals='delta'."
@@ -45,14 +45,25 @@ def monte_carlo_limits(quantity: Quantity, errors: Floats, level: float, draws: 
     steps *= multiple / normal_multiple(level)
     points = values - _bias(submodel, root) + np.concatenate([steps, -steps])
     points[:, submodel.is_variance] = np.abs(points[:, submodel.is_variance])
-    limits = _ranked(map(quantity.draws, quantity.batches(points)), estimate, rank)
+    lowest, highest = _tails(map(quantity.draws, quantity.batches(points)), 2 * pairs, estimate, depth)
     nearby = map(quantity.draws, quantity.batches(values + _TANGENT_STEP * steps))
-    reach = _ranked((np.abs(batch - estimate) for batch in nearby), estimate, rank)[1] / _TANGENT_STEP
-    noise = np.where(errors > 0, reach - multiple * errors, 0.0)
-    lower = np.fmin(limits[0] + noise, estimate - multiple * errors)
-    upper = np.fmax(limits[1] - noise, estimate + multiple * errors)
-    is_constant = limits[1] - limits[0] <= 1e-13 * np.abs(estimate)
-    return np.where(is_constant & (errors == 0), estimate, [lower, upper])
+    tangents = _tails((np.abs(batch - estimate) for batch in nearby), pairs, estimate, depth)[1] / _TANGENT_STEP
+
+    # The percentiles are read at the rank where these draws of the tangent pass its known limit.
+    reach, is_flat = multiple * errors, errors == 0
+    passed = np.where(is_flat, int(expected), (tangents > reach).sum(axis=0))
+    ranks = np.clip([passed - 1, passed], 0, depth - 1)
+    outer, inner = np.take_along_axis(tangents, ranks, axis=0)
+    share = np.where(~is_flat & (outer > inner), (outer - reach) / (outer - inner), 0.0)
+    beyond = np.where(is_flat | (outer > inner), 0.0, reach - outer)  # where the draws end before the limit
+
+    def percentile(tail: Floats) -> Floats:
+        far, near = np.take_along_axis(tail, ranks, axis=0)
+        return np.asarray(np.where(np.isfinite(far), far + share * (near - far), far))
+
+    lower = np.fmin(percentile(lowest) - beyond, estimate - reach)
+    upper = np.fmax(percentile(highest) + beyond, estimate + reach)
+    return np.where(is_flat & (upper - lower <= 1e-13 * np.abs(estimate)), estimate, [lower, upper])
 
 
 def _root_of_rows(submodel: Submodel) -> Floats:
@@ -96,21 +107,28 @@ def _bias(submodel: Submodel, root: Floats) -> Floats:
     return bias
 
 
-def _ranked(batches: Iterable[Floats], estimate: Floats, rank: int) -> Floats:
-    """The draw of this rank from below and from above. One without a value counts as infinitely far out."""
+def _tails(batches: Iterable[Floats], count: int, estimate: Floats, depth: int) -> Floats:
+    """The lowest and the highest of `count` draws, outermost first. One without a value is infinitely far out."""
+    room = min(count, max(3 * depth, CELLS // 4 // max(estimate.size, 1)))
+    table, filled = np.empty((estimate.size, room)), 0
 
-    def ordered() -> Floats:
-        table = np.concatenate(held).reshape(count, -1).T.copy()
-        np.copyto(table, np.copysign(np.inf, estimate).reshape(-1, 1), where=np.isnan(table))
-        table.sort()
-        return table.T
+    def keep_extremes() -> int:
+        held = table[:, :filled]
+        held.sort()
+        if np.isnan(held[:, -1]).any():
+            np.copyto(held, np.copysign(np.inf, estimate).reshape(-1, 1), where=np.isnan(held))
+            held.sort()
+        if filled > 2 * depth:
+            table[:, depth : 2 * depth] = held[:, -depth:].copy()
+        return min(filled, 2 * depth)
 
-    held: list[Floats] = []
-    count = 0
     for batch in batches:
-        held.append(batch.reshape(len(batch), estimate.size))
-        count += len(batch)
-        if count > max(3 * rank, CELLS // 4 // max(estimate.size, 1)):
-            table = ordered()
-            held, count = [table[:rank].copy(), table[-rank:].copy()], 2 * rank
-    return np.asarray(ordered()[[rank - 1, -rank]].reshape(2, *estimate.shape))
+        left = batch.reshape(len(batch), estimate.size)
+        while len(left):
+            filled = keep_extremes() if filled == room else filled
+            taken, left = left[: room - filled], left[room - filled :]
+            table[:, filled : filled + len(taken)] = taken.T
+            filled += len(taken)
+    filled = keep_extremes()
+    ends = np.concatenate([np.arange(depth), filled - 1 - np.arange(depth)])
+    return np.asarray(table.T[ends].reshape(2, depth, *estimate.shape))

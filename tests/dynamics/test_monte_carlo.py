@@ -19,7 +19,7 @@ def fitted(truth, text, rows, seed=0):
 def test_the_limit_of_a_power_is_the_power_of_the_limit():
     result = fitted("y ~ 0.6*L1(y)", "y ~ L1(y)", 150)
     rho, error = result.params["y ~ L1(y)"], result.impulse_responses(1).std_err.iloc[1, 0]
-    found, lags = result.impulse_responses(12, draws=40_000), np.arange(13)
+    found, lags = result.impulse_responses(12), np.arange(13)
     kendall = (1 + 3 * rho) / 149
     assert_allclose(found.upper["y", "y"] ** (1 / np.maximum(lags, 1)), [1, *[rho + kendall + Z * error] * 12], 5e-3)
     assert_allclose(found.lower, found.estimate - Z * found.std_err, rtol=1e-6)
@@ -58,6 +58,13 @@ def test_late_responses_of_a_short_series_are_covered():
             held[intervals] += found.lower.iloc[12, 0] < truth < found.upper.iloc[12, 0]
     assert held["montecarlo"] >= 92
     assert held["delta"] < 85
+
+
+@pytest.mark.parametrize(("level", "draws"), [(0.5, 2), (0.9999, 3), (0.9999, 400), (0.01, 400)])
+def test_a_linear_effect_has_the_symmetric_interval_at_any_level(level, draws):
+    result = fitted("y ~ 0.3*x", "y ~ x", 50)
+    ours, delta = result.effects(level=level, draws=draws), result.effects(level=level, intervals="delta")
+    assert_allclose([ours.lower, ours.upper], [delta.lower, delta.upper], atol=1e-8)
 
 
 def test_a_response_of_zero_can_be_covered():
