@@ -115,18 +115,19 @@ def invert_upper(upper: Floats) -> Floats:
     is_deep_stack = upper.ndim > 2 and len(upper) >= 4 * size
     if size <= 48 and not is_deep_stack:
         return invert(upper)
-    inverse = np.zeros(upper.shape)
     if size > 48:  # halving spares most of the zeros
+        inverse = np.zeros(upper.shape)
         first, last = slice(size // 2), slice(size // 2, size)
         for half in (first, last):
             inverse[..., half, half] = invert_upper(upper[..., half, half])
         inverse[..., first, last] = -inverse[..., first, first] @ upper[..., first, last] @ inverse[..., last, last]
         return inverse
+    inverse = upper.transpose(1, 2, 0).copy()  # so that the inner loops run along the stack
     for i in reversed(range(size)):
-        inverse[:, i, i] = 1.0
-        inverse[:, i, i + 1 :] = -np.einsum("gj,gjk->gk", upper[:, i, i + 1 :], inverse[:, i + 1 :, i + 1 :])
-        inverse[:, i, i:] /= upper[:, i, i, None]
-    return inverse
+        inverse[i, i] = 1 / inverse[i, i]
+        later = slice(i + 1, size)
+        inverse[i, later] = np.einsum("jg,jkg->kg", -inverse[i, i] * inverse[i, later], inverse[later, later])
+    return np.ascontiguousarray(inverse.transpose(2, 0, 1))
 
 
 class Factor:

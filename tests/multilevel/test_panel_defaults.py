@@ -1,5 +1,7 @@
 """The default fit of a panel on truths that break convenient assumptions, and on awkward designs."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -305,3 +307,11 @@ def test_a_seasonal_lag_with_gaps():
         long(x=x[:, 72:], y=y[:, 72:]).sample(frac=0.95, random_state=0), **KEYS
     )
     assert_near(result, {"y ~ L1(y)": 0.3, "y ~ L12(y)": 0.4, "y ~ x": 0.3})
+
+
+def test_a_first_waves_path_from_a_unit_mean_is_not_taken_for_a_weakly_instrumented_one():
+    truth = "a ~ 0.3*b + 0.6*L1(a); b ~ -0.4*a + 0.6*L1(b)"
+    frame = dsem.simulate(truth, 30, units=20, between=0.3, seed=0)
+    with warnings.catch_warnings(action="ignore", category=dsem.DsemWarning):
+        result = dsem.Model("a ~ b + L1(a); b ~ a + L1(b)").fit(frame)
+    assert not [warning for warning in result.warnings if "between(" in warning]

@@ -54,7 +54,7 @@ class BandedFactor:
         _skewed(strips)[:] = root.reshape(count, size, height)
         inverse = invert_upper(strips[:, :, :size])
         carry = -inverse @ strips[:, :, size:]
-        own = (inverse * signs.reshape(count, 1, size)) @ inverse.transpose(0, 2, 1)
+        own = (inverse * signs.reshape(count, 1, size)) @ inverse.mT.copy()
         strips[:, :, :size] = diagonal = _accumulate(own, carry)
         strips[:-1, :, size:] = carry[:-1] @ diagonal[1:]
         return _skewed(strips).reshape(-1, height)[:length].T
@@ -86,10 +86,11 @@ def _indefinite_root(band: Floats) -> tuple[Floats, Floats]:
     from scipy.sparse.linalg import splu
 
     height, length = band.shape
-    whole = np.zeros((length, 2 * height - 1))  # row j holds column j, with its diagonal entry in the middle
-    whole[:, height - 1 :] = band.T
-    for offset in range(1, min(height, length)):
-        whole[offset:, height - 1 - offset] = band[offset, :-offset]
+    below = np.zeros((height - 1 + length, height))
+    below[height - 1 :] = band.T
+    row, entry = below.strides
+    above = np.lib.stride_tricks.as_strided(below[:, -1:], (length, height - 1), (row, row - entry))
+    whole = np.hstack([above, band.T])  # row j holds column j, with its diagonal entry in the middle
     entries, places = np.flatnonzero(whole != 0), np.arange(length + 1)
     columns, offsets = np.divmod(entries, whole.shape[1])
     rows, firsts = columns + offsets - (height - 1), np.searchsorted(columns, places)

@@ -119,6 +119,14 @@ class _Rows:
         self.gap = np.abs(position[first] - position[second])
         self.pair = self.column[first] * self.table.shape[1] + self.column[second]
 
+    @cached_property
+    def unknowns_by_column(self) -> tuple[Integers, Integers]:
+        """The columns that have unknowns, and for each the position of every row's, or -1."""
+        columns, column = np.unique(self.column, return_inverse=True)
+        positions = np.full((len(columns), len(self.table)), -1)
+        positions[column, self.row] = self.position
+        return columns, positions
+
 
 class BandOrdering:
     """The unknowns in order of time, for one choice of the equations that have multipliers."""

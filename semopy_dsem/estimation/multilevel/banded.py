@@ -8,18 +8,22 @@ quadratic form for `unit_integrals`.
 from __future__ import annotations
 
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...errors import OptionError
 from ...system import Floats, Integers
 from ..likelihood.precision import Block, Density, Grid
-from ..linear_algebra import Factor, regularised
-from ..optimize import DIFFERENCE_STEP, information_by_differences
+from ..linear_algebra import Factor, regularised, symmetric
+from ..optimize import information_by_differences
 from .between_level import groups_of
 from .likelihood import PanelLikelihood, PanelPoint, sums_by
 from .matrices import Cells
 from .unit_integrals import UnitIntegrals
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class BandedLikelihood(PanelLikelihood):
@@ -103,22 +107,34 @@ class BandedPoint(PanelPoint):
             linear_term -= sums_by(unit, residuals @ scaled, units)
             border += sums_by(rows.position, products[rows.column], order.size)
         self._loadings = -posterior.factor.solve(border)
-        return precision + sums_by(self._owner, border[:, :, None] * self._loadings[:, None, :], units), linear_term
+        return precision + (self._by_owner(border).T @ self._loadings).reshape(precision.shape), linear_term
+
+    def _by_owner(self, rows: Floats) -> csr_array:
+        """Each unknown's row, in the columns of its own unit's level 2 variables."""
+        from scipy.sparse import csr_array
+
+        columns = self._owner[:, None] * self._effects + np.arange(self._effects)
+        shape = len(rows), self.likelihood.panel.study.units * self._effects
+        return csr_array((rows.ravel(), columns.ravel(), np.arange(len(rows) + 1) * self._effects), shape)
 
     def _shifts(self) -> list[tuple[Floats, Floats]]:
         """What the level 2 variables add to each block's expected columns, and to their summed covariance."""
         integrals, size, shifts = self._integrals, self._effects, []
-        moves = (self._loadings * integrals.mean[self._owner]).sum(axis=1)
-        with_effects = np.einsum("hi,hij->hj", self._loadings, integrals.covariance[self._owner])
+        loadings = self._by_owner(self._loadings)
+        moves, with_effects = loadings @ integrals.mean.ravel(), loadings @ integrals.covariance.reshape(-1, size)
+        # A last row of zeros stands for the cells that are observed.
+        of_cells = [np.vstack([part, np.zeros(size)]) for part in (with_effects, self._loadings)]
         for rows, (_, _, unit) in zip(self._posterior.order.parts, self._parts, strict=True):
             width, own = rows.table.shape[1], slice(rows.width - size, rows.width)
             shift = np.zeros(rows.table.shape)
             shift[:, own] = integrals.mean[unit]
             shift.put(rows.entry, moves[rows.position])
-            between = (with_effects[rows.low] * self._loadings[rows.low + rows.gap]).sum(axis=1)
-            half = sums_by(rows.pair, between, width * width).reshape(width, width)
-            half[:, own] += sums_by(rows.column, with_effects[rows.position], width)
-            covariance = half + half.T - np.diag(half.diagonal())
+            columns, unknowns = rows.unknowns_by_column
+            left, right = (part.take(unknowns, axis=0).reshape(len(columns), len(unit) * size) for part in of_cells)
+            covariance = np.zeros((width, width))
+            covariance[columns, own] = np.ones(len(unit)) @ left.reshape(len(columns), len(unit), size)
+            covariance += covariance.T
+            covariance[np.ix_(columns, columns)] = symmetric(left @ right.T)
             covariance[own, own] = np.tensordot(
                 np.bincount(unit, minlength=len(integrals.mean)), integrals.covariance, 1
             )
@@ -136,7 +152,23 @@ class BandedPoint(PanelPoint):
         return gradient
 
     def observed_information(self) -> Floats:
-        return information_by_differences(self.likelihood, self)
+        return self._differences[0].copy()
+
+    @cached_property
+    def _differences(self) -> tuple[Floats, Floats]:
+        """The information and each unit's score, from one set of nearby points."""
+        here = self._unit_logliks()
+        steps, changes = [np.zeros(len(self.internal))], [np.zeros(len(here))]
+
+        def visit(nearby: BandedPoint) -> None:
+            steps.append(nearby.internal - self.internal)
+            changes.append(nearby._unit_logliks() - here)
+
+        information = information_by_differences(self.likelihood, self, visit)
+        metric = regularised(self.metric())
+        to_directions = metric @ Factor(metric).unit_directions()
+        slopes = np.linalg.lstsq(np.array(steps) @ to_directions, np.array(changes), rcond=1e-9)[0]
+        return information, (to_directions @ slopes).T
 
     def _unit_logliks(self) -> Floats:
         """Up to a constant for each unit."""
@@ -155,11 +187,4 @@ class BandedPoint(PanelPoint):
             raise OptionError(
                 "se='robust' is not offered for one series with groups and unobserved lags. Leave se= out."
             )
-        metric = regularised(self.metric())
-        directions, changes = Factor(metric).unit_directions(), []
-        for step in DIFFERENCE_STEP * directions.T:
-            sides = [self.likelihood.at(self.internal + sign * step) for sign in (1, -1)]
-            ahead, behind = (side if isinstance(side, BandedPoint) else self for side in sides)
-            width = DIFFERENCE_STEP * max(sum(side is not None for side in sides), 1)
-            changes.append((ahead._unit_logliks() - behind._unit_logliks()) / width)
-        return np.asarray((metric @ directions @ np.array(changes)).T)
+        return self._differences[1]

@@ -161,7 +161,8 @@ def _assemble(
     if kind == "cluster":
         between = table.between.sources if table.between else ()
         unit_regressors = 1 + len({*problem.design.traits, *between})
-        scores = point.scores()[problem.panel.unit_is_seen]
+        scored: Any = point if problem.random_rows else judged.differenced or point
+        scores = scored.scores()[problem.panel.unit_is_seen]
         covariance, degrees_of_freedom = clustered(scores, covariance, unit_regressors)
         widened = lost_cells_factor(table, problem.panel.observed_cells)
         factors = np.array([widened.get(parameter.name, 1.0) for parameter in problem.panel.table.parameters])

@@ -24,11 +24,17 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _SHARE_OF_ROUGHNESS = 0.05
+_FEW_CELLS = 20_000
 
 
 def sums_by(index: Integers, rows: Floats, size: int) -> Floats:
     """The sum of the rows that share each index."""
     width = math.prod(rows.shape[1:])
+    if width > 1 and rows.size > _FEW_CELLS:
+        from scipy.sparse import csc_array
+
+        members = csc_array((np.ones(len(index)), index, np.arange(len(index) + 1)), (size, len(index)))
+        return np.asarray(members @ rows.reshape(len(index), width)).reshape(size, *rows.shape[1:])
     places = (index[:, None] * width + np.arange(width)).ravel()
     return np.asarray(np.bincount(places, rows.ravel(), size * width), np.float64).reshape(size, *rows.shape[1:])
 

@@ -74,7 +74,8 @@ def _weak_instruments(fit: PanelFit, metric: Floats) -> Iterator[str]:
     odds, strengths = ordinary / np.maximum(actual - ordinary, 1e-300 * ordinary), {}
     for row in fit.table.paths:
         at = problem.panel.parameter_place.get(row.value)
-        if (row.left, row.right) in endogenous and row.level == 1 and not row.lag and at is not None:
+        is_at_once = row.level == 1 and not row.lag and not row.is_cross_level
+        if (row.left, row.right) in endogenous and is_at_once and at is not None:
             rows = fit.counts.segments if row.wave else fit.nobs
             strengths[row.name] = rows / len(problem.panel.groups) * odds[at]
     yield from weak_instruments(strengths, fit)

@@ -6,7 +6,8 @@ sandwich is `inv(H) S inv(H)`, with `S` the cross-products of independent scores
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,15 +33,18 @@ class Uncertainty(NamedTuple):
     scales: Floats
 
 
-def information_by_differences(likelihood: Likelihood, point: Point) -> Floats:
+def information_by_differences(
+    likelihood: Likelihood, point: Point, visit: Callable[[Any], None] | None = None
+) -> Floats:
     """The observed information from differences of the score, with steps measured in the metric.
 
     Near a variance of zero the data may say far more than the metric does, and the steps are then shortened.
+    `visit` is shown each nearby point.
     """
     metric = regularised(point.metric())
     for _ in range(3):
         directions = Factor(metric).unit_directions()
-        curvatures, back = _curvatures(likelihood, point, directions), metric @ directions
+        curvatures, back = _curvatures(likelihood, point, directions, visit), metric @ directions
         information = back @ curvatures @ back.T
         if not np.abs(curvatures).max(initial=0.0) > _LARGEST_CURVATURE or not np.isfinite(information).all():
             break
@@ -48,7 +52,9 @@ def information_by_differences(likelihood: Likelihood, point: Point) -> Floats:
     return information
 
 
-def _curvatures(likelihood: Likelihood, point: Point, directions: Floats) -> Floats:
+def _curvatures(
+    likelihood: Likelihood, point: Point, directions: Floats, visit: Callable[[Any], None] | None
+) -> Floats:
     """The information along these directions. One side suffices unless one is nearly flat."""
 
     def score_changes(step: float) -> Floats:
@@ -57,6 +63,8 @@ def _curvatures(likelihood: Likelihood, point: Point, directions: Floats) -> Flo
             report_step()
             if nearby := likelihood.at(point.internal + step * direction):
                 changes[:, j] = (nearby.score - point.score) / step
+                if visit:
+                    visit(nearby)
         return changes
 
     ahead = score_changes(DIFFERENCE_STEP)

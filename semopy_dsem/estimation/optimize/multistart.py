@@ -178,7 +178,8 @@ class _Search:
         for optimizer in self.optimizers:
             bottom = optimizer.point.value
             optimizer.approach()
-            optima.append(optimizer.finish())
+            found = (optimum.point.value for optimum in optima if optimum.is_maximum)
+            optima.append(optimizer.finish(rival=max(found, default=-np.inf)))
             rises.append(optimizer.point.value - bottom)
             top = max(optimum.point.value for optimum in optima)
             best = [optimum for optimum in optima if optimum.is_maximum and optimum.point.value > top - _SAME_HEIGHT]
@@ -213,19 +214,21 @@ class _Search:
                 continue
             optima.append(best.finish(None if is_highest and is_patient else _FEW_STEPS))
             if optima[-1].is_maximum:
-                return optima + self._overtaking(waiting, optima[-1].point.value)
+                return optima + self._overtaking(waiting, best)
             for further in filter(None, [self._reflected(best), *self.spare] if is_highest and is_patient else []):
                 further.approach(1e-4)
                 waiting.append(further)
         return optima
 
     @staticmethod
-    def _overtaking(waiting: list[NewtonOptimizer], top: float) -> list[OptimizeResult]:
+    def _overtaking(waiting: list[NewtonOptimizer], best: NewtonOptimizer) -> list[OptimizeResult]:
         """Where the likelihood is flat, a rough climb that paused just below a maximum may lead to a higher one."""
-        optima = []
+        optima, ended, top = [], [best], best.point.value
         for climb in waiting:
-            if 1e-4 < top - climb.point.value < _WITHIN_REACH:
-                climb.approach(1e-8, least_rise=1e-3)
+            is_close = 1e-4 < top - climb.point.value < _WITHIN_REACH
+            if is_close and not any(one.is_beside(climb.point, 1.0) for one in ended):
+                climb.approach(1e-6, least_rise=1e-3)
+                ended.append(climb)
                 if climb.point.value > top + 1e-3:
                     optima.append(climb.finish(_FEW_STEPS))
                     top = climb.point.value
@@ -242,7 +245,7 @@ class _Search:
             optimizer = next(self.optimizers, None)
             if optimizer is None:
                 return
-            optimizer.approach(1e-4)
+            optimizer.approach(1e-4, earlier=self._highest(climbs)[:3])
             climbs.append(optimizer)
 
     def _refine(self, maximum: ApproximateMaximum, climbs: list[NewtonOptimizer]) -> bool:

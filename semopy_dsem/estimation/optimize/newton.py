@@ -8,6 +8,7 @@ accepted when the remaining step is a small fraction of a standard error and no 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ class OptimizeResult(NamedTuple):
     sharpness: float = 0.0  # a share of the metric that the information is known to exceed in every direction
     factor: Factor | None = None  # of the information, if that is at hand
     distance: float = 0.0  # the squared length of the remaining step, in standard errors
+    differenced: Point | None = None  # where the information was taken by differences, at most a last small step away
 
     @property
     def has_levelled_off(self) -> bool:
@@ -70,10 +72,17 @@ class NewtonOptimizer:
         score = self.point.score
         return bool(score @ (score / self.metric.diagonal()) < 0.02 * self.likelihood.rows + self._by_chance)
 
-    def approach(self, tolerance: float = 1e-5, rival: float = -np.inf, least_rise: float = 0.0) -> None:
+    def approach(
+        self,
+        tolerance: float = 1e-5,
+        rival: float = -np.inf,
+        least_rise: float = 0.0,
+        earlier: Sequence[NewtonOptimizer] = (),
+    ) -> None:
         """Get near a maximum without the observed information: by Fisher scoring if that is cheap, or else by BFGS.
 
         BFGS pauses once its pace is too slow to catch the `rival` value, or many steps gain under `least_rise`.
+        If it comes near where an `earlier` climb ended, it takes over what that has learnt of the curvature.
         """
         if self.likelihood.has_cheap_information:
             for _ in range(25):
@@ -90,9 +99,18 @@ class NewtonOptimizer:
                 if self.point.value - before.value < 0.01 * abs(before.value) / len(self.metric):
                     break
             self.curvature = self.metric.copy()
-        self._bfgs(self.curvature, tolerance, rival, least_rise)
+        self._bfgs(self.curvature, tolerance, rival, least_rise, list(earlier))
 
-    def _bfgs(self, curvature: Floats, tolerance: float, rival: float, least_rise: float) -> None:
+    def is_beside(self, point: Point, squared_errors: float) -> bool:
+        """Whether the point lies within this squared distance of the end of this climb, and on its slope."""
+        step = point.internal - self.point.internal
+        distance = np.inf if self.curvature is None else step @ self.curvature @ step
+        drop = 2 * (self.point.value - point.value)
+        return bool(distance < squared_errors and distance / 3 - 0.01 < drop < 3 * distance + 0.01)
+
+    def _bfgs(
+        self, curvature: Floats, tolerance: float, rival: float, least_rise: float, earlier: list[NewtonOptimizer]
+    ) -> None:
         values: list[float] = []
         for _ in range(150 + 5 * len(curvature)):
             before = self.point
@@ -101,6 +119,8 @@ class NewtonOptimizer:
                 return
             if least_rise and len(values) > _CRAWL_STEPS and values[-1] - values[-1 - _CRAWL_STEPS] < least_rise:
                 return
+            if guide := next((one for one in earlier if one.is_beside(before, len(curvature))), None):
+                curvature[:], earlier = guide.curvature, []
             if not self._advance(curvature, tolerance):
                 return
             step, change = self.point.internal - before.internal, before.score - self.point.score
@@ -112,17 +132,21 @@ class NewtonOptimizer:
                 change += (1 - 0.8 * bend / (bend - seen)) * (image - change)
             curvature += np.outer(change, change / (step @ change)) - np.outer(image, image / bend)
 
-    def finish(self, most_steps: int | None = None) -> OptimizeResult:
-        """Newton steps, until both the slope and the curvature show a maximum."""
+    def finish(self, most_steps: int | None = None, rival: float = -np.inf) -> OptimizeResult:
+        """Newton steps, until the slope and the curvature show a maximum, or the pace cannot catch the `rival`."""
         information, is_cheap, is_settled = self.metric, self.likelihood.has_cheap_information, False
         is_costly = not is_cheap or len(self.metric) > _MANY_PARAMETERS
         stalls = 0
         distances: list[float] = []
-        for _ in range(most_steps or (200 if is_cheap else 30)):
-            if not is_cheap and _is_crawling(distances):
+        values = []
+        for steps_left in range(most_steps or (200 if is_cheap else 30), 0, -1):
+            values.append(self.point.value)
+            pace = (values[-1] - values[-1 - _CRAWL_STEPS]) / _CRAWL_STEPS if len(values) > _CRAWL_STEPS else np.inf
+            if (not is_cheap and _is_crawling(distances)) or values[-1] + 2 * pace * steps_left < rival - 1:
                 break
             self._measure()
             information = self.point.observed_information()
+            differenced = None if self.likelihood.has_analytic_information else self.point
             if not np.isfinite(information).all():
                 break
             if self.constraints.texts:
@@ -146,7 +170,15 @@ class NewtonOptimizer:
                 continue
             binding, factor = self._resting()[0], self._factor if sharpness else None
             return OptimizeResult(
-                self.point, self.distance < _NEARLY, binding, information, self.metric, sharpness, factor, self.distance
+                self.point,
+                self.distance < _NEARLY,
+                binding,
+                information,
+                self.metric,
+                sharpness,
+                factor,
+                self.distance,
+                differenced,
             )
         return OptimizeResult(self.point, False, self.binding, information, self.metric, distance=self.distance)
 
