@@ -17,6 +17,7 @@ LOG_TWO_PI = float(np.log(2 * np.pi))
 # Below this size numpy's general routines cost less than importing SciPy's triangular ones.
 _SMALL = 200
 _SPARSE_SHARE = 0.02
+_LARGEST_INFLATION = 1e13  # of a variance by collinearity
 
 
 @contextmanager
@@ -69,6 +70,20 @@ def inverse_and_log_determinant(covariance: Floats) -> tuple[Floats, float]:
     if np.count_nonzero(covariance) == len(variances) and (variances > 0).all():
         return np.diag(1 / variances), float(np.log(variances).sum())
     return invert(covariance), 2 * float(np.log(np.linalg.cholesky(covariance).diagonal()).sum())
+
+
+def masked_inverse(covariance: Floats, seen: Flags) -> tuple[Floats, Floats]:
+    """For each pattern of cells seen, the inverse of their covariance, with zeros elsewhere, and its log determinant.
+
+    Raises LinAlgError unless each is positive definite by more than rounding.
+    """
+    both_seen = seen[:, :, None] & seen[:, None, :]
+    padded = np.where(both_seen, covariance, np.eye(seen.shape[1]))
+    log_determinants = 2 * np.log(np.linalg.cholesky(padded).diagonal(0, 1, 2)).sum(axis=1)
+    inverses = invert(padded) * both_seen
+    if np.abs(inverses.diagonal(0, 1, 2) * padded.diagonal(0, 1, 2)).max(initial=0.0) > _LARGEST_INFLATION:
+        raise np.linalg.LinAlgError
+    return inverses, log_determinants
 
 
 def is_positive_definite(matrix: Floats, *, overwrite: bool = False) -> bool:

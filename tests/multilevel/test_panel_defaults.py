@@ -315,3 +315,21 @@ def test_a_first_waves_path_from_a_unit_mean_is_not_taken_for_a_weakly_instrumen
     with warnings.catch_warnings(action="ignore", category=dsem.DsemWarning):
         result = dsem.Model("a ~ b + L1(a); b ~ a + L1(b)").fit(frame)
     assert not [warning for warning in result.warnings if "between(" in warning]
+
+
+def test_a_loop_has_one_maximum_by_newton_steps_and_by_bfgs(monkeypatch):
+    frame = dsem.simulate("a ~ 0.3*b + 0.5*L1(a); b ~ -0.4*a + 0.5*L1(b)", 14, units=60, between=1.0, seed=0)
+    frame = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.05)
+    model = dsem.Model("a ~ b + L1(a); b ~ a + L1(b)")
+    newton = model.fit(frame)
+    monkeypatch.setattr("semopy_dsem.estimation.multilevel.fiml._CHEAP_OPERATIONS", 0)
+    bfgs = model.fit(frame)
+    assert [one._fit.problem.likelihood.has_cheap_information for one in (newton, bfgs)] == [True, False]
+    np.testing.assert_allclose([bfgs.params, bfgs.std_errors], [newton.params, newton.std_errors], atol=1e-5)
+
+
+def test_first_waves_that_are_too_sparse_are_named_as_the_cause():
+    frame = dsem.simulate("a, b, c ~ 0.2*L1(a + b) + 0.1*L2(c)", 8, units=12, between=1.0, seed=1)
+    frame = frame.mask(np.random.default_rng(1).random(frame.shape) < 0.3)
+    with pytest.raises(dsem.ConvergenceError, match="first rows complete"):
+        dsem.Model("a, b, c ~ L1(a + b) + L2(c)").fit(frame)

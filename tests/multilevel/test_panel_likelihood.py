@@ -8,10 +8,10 @@ import pytest
 from panel_reference import dense_loglik
 
 from semopy_dsem.data import series_for
+from semopy_dsem.estimation.linear_algebra import masked_inverse
 from semopy_dsem.estimation.multilevel import BetweenLevel, PanelData, PanelProblem, PanelStarts, cut, groups_of
 from semopy_dsem.estimation.multilevel.banded import BandedLikelihood
 from semopy_dsem.estimation.multilevel.fiml import PatternLikelihood
-from semopy_dsem.estimation.multilevel.implied_moments import masked_inverse
 from semopy_dsem.estimation.multilevel.smoothing import PanelSmoother
 from semopy_dsem.options import FitOptions
 from semopy_dsem.syntax import read_model
@@ -128,3 +128,10 @@ def test_expected_information_with_unit_means_is_that_of_the_wide_form(text):
     whole = cut(problem.panel)
     wide, nested = (PatternLikelihood(problem.cells, replace(whole, is_wide=one)).at(internal) for one in (True, False))
     assert nested.expected_information() == pytest.approx(wide.expected_information(), abs=1e-7)
+
+
+def test_a_covariance_that_only_rounding_keeps_regular_has_no_density():
+    covariance = np.array([[1.0, 1.0], [1.0, 1.0 + 4e-16]])
+    assert masked_inverse(covariance, np.array([[True, False]]))[0][0, 0, 0] == 1
+    with pytest.raises(np.linalg.LinAlgError):
+        masked_inverse(covariance, np.array([[True, True]]))

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ...system import Flags, Floats, Integers
-from ..linear_algebra import LOG_TWO_PI, inverse_and_log_determinant, invert, product
+from ..linear_algebra import LOG_TWO_PI, inverse_and_log_determinant, invert, masked_inverse, product
 from ..points import point_if_any
 from ..prepare.equations import Equations, Slopes, term_traces
 from .windows import Windows
@@ -26,13 +26,10 @@ Places: TypeAlias = Integers | slice
 _BATCH_CELLS, _CACHED_CELLS = 2_000_000, 30_000
 
 
-class Patterns:
-    """`seen` is (patterns, equations). `roots` is (patterns, rows, columns), and zero where not seen."""
-
-    def __init__(self, seen: Flags, counts: Floats, roots: Floats) -> None:
-        self.counts, self.roots = counts, roots
-        self.both_seen = seen[:, :, None] & seen[:, None, :]
-        self.padding = np.eye(seen.shape[1])  # for what is not seen, which keeps each covariance regular
+class Patterns(NamedTuple):
+    seen: Flags  # (patterns, equations)
+    counts: Floats
+    roots: Floats  # (patterns, rows, columns), and zero where not seen
 
 
 class _Solution(NamedTuple):
@@ -104,9 +101,7 @@ class FimlPoint:
             return _Solution(float(value), np.vstack([scaled, roots[0].T]).T[None], precision[None])
 
         total = self.response @ self.omega @ self.response.T
-        covariances = np.where(batch.both_seen, total, batch.padding)
-        log_determinants = np.log(np.linalg.cholesky(covariances).diagonal(0, 1, 2))
-        precisions, means = invert(covariances) * batch.both_seen, self._means(roots)
+        (precisions, log_determinants), means = masked_inverse(total, batch.seen), self._means(roots)
         residuals = roots[..., :size] - means
         links = np.concatenate([self.response.T, total])  # of the entries of x with the variables
         gains = precisions @ links.T
@@ -114,7 +109,7 @@ class FimlPoint:
         inverse[:, :, size:] -= links
         inverse[:, size:, :size] -= self.response
         x[..., size : 2 * size] += means
-        value = -(counts @ log_determinants).sum() - np.vdot(residuals @ precisions, residuals) / 2
+        value = -(counts @ log_determinants + np.vdot(residuals @ precisions, residuals)) / 2
         return _Solution(float(value), x, inverse)
 
     def _means(self, roots: Floats) -> Floats:

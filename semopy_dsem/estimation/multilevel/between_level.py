@@ -17,8 +17,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from ...system import Floats, Integers, multipliers
-from ..linear_algebra import LOG_TWO_PI
-from .implied_moments import masked_inverse
+from ..linear_algebra import LOG_TWO_PI, masked_inverse
 from .matrices import Cells
 
 if TYPE_CHECKING:

@@ -20,10 +20,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ...graph import feedback_groups
 from ...system import Floats, Integers
-from ..linear_algebra import LOG_TWO_PI, symmetric
+from ..linear_algebra import LOG_TWO_PI, masked_inverse, symmetric
 from .between_level import groups_of, times
-from .implied_moments import ImpliedMoments, masked_inverse
+from .implied_moments import ImpliedMoments
 from .likelihood import PanelLikelihood, PanelPoint, sums_by
 from .matrices import Cells
 from .pieces import Cuts, Pieces, unrolled_pieces
@@ -35,12 +36,13 @@ if TYPE_CHECKING:
 _BATCH_ENTRIES = 100_000
 _KRONECKER_ENTRIES = 20_000_000
 _PATTERNS_AT_ONCE = 32
+_CHEAP_OPERATIONS = 5e7  # for one information matrix
 
 _PatternSlopes = tuple[Integers, Floats, Floats, Floats]
 
 
 class PatternLikelihood(PanelLikelihood):
-    has_cheap_information = has_analytic_information = True
+    has_analytic_information = True
 
     def __init__(self, cells: Cells, cuts: Cuts) -> None:
         super().__init__(cells)
@@ -48,6 +50,16 @@ class PatternLikelihood(PanelLikelihood):
         self.effects = 0 if cuts.is_wide else len(self.panel.effects)
         self.between = groups_of(cells) if self.effects else []
         self.has_exact_expectation = not (self.effects and self.panel.lagged and cuts.is_opened.any())
+        self.has_cheap_information = self._is_newton_quicker()
+
+    def _is_newton_quicker(self) -> bool:
+        """Than BFGS. Without latent variables or loops the start is near, and Newton needs only a few steps."""
+        table = self.panel.table
+        entries = sum(one.seen.size * (one.data.shape[1] + self.effects) for one in self.pieces)
+        if entries * self.effects * len(table.parameters) < _CHEAP_OPERATIONS:
+            return True
+        within = table.regime(1, self.panel.groups[0])
+        return not within.latent and not feedback_groups(within, (row for row in within.paths if not row.lag))
 
     @cached_property
     def alike(self) -> AlikeUnits:
@@ -239,7 +251,7 @@ class PatternPoint(PanelPoint):
         while batch := list(islice(patterns, _PATTERNS_AT_ONCE)):
             pieces, of_one_piece = np.zeros((units, len(batch))), np.zeros((len(batch), count, size, size))
             for i, (active, own, counts, vector, matrix) in enumerate(batch):
-                vectors[np.ix_(own, active)] += vector
+                vectors[own if len(active) == count else np.ix_(own, active)] += vector
                 pieces[own, i], of_one_piece[i, active] = counts, matrix
             matrices += pieces[firsts] @ of_one_piece.reshape(len(batch), -1)
         return vectors, matrices.reshape(len(firsts), count, size, size)

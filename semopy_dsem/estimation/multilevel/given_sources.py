@@ -15,10 +15,9 @@ import numpy as np
 
 from ...syntax import Specification, quote, read_model
 from ...system import Flags, Floats
-from ..linear_algebra import LOG_TWO_PI
+from ..linear_algebra import LOG_TWO_PI, masked_inverse
 from .between_level import BetweenLevel, groups_of
 from .fiml import PatternLikelihood
-from .implied_moments import masked_inverse
 from .matrices import Cells
 from .panel import Panel
 from .pieces import cut

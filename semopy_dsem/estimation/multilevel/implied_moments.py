@@ -126,11 +126,3 @@ class ImpliedMoments:
         spread[inner] = (by_parameter @ pairs).T
         half = by_parameter @ spread
         return np.asarray(half + half.T)
-
-
-def masked_inverse(covariance: Floats, seen: Flags) -> tuple[Floats, Floats]:
-    """For each pattern, the inverse covariance of what it sees, with zeros elsewhere, and the log determinant."""
-    both = seen[:, :, None] & seen[:, None, :]
-    padded = np.where(both, covariance, np.eye(seen.shape[1]))
-    log_determinants = 2 * np.log(np.linalg.cholesky(padded).diagonal(axis1=1, axis2=2)).sum(axis=1)
-    return np.linalg.inv(padded) * both, log_determinants

@@ -13,8 +13,8 @@ import numpy as np
 
 from ...system import Flags, Floats, Integers
 from ..fit import FinalState, PredictionErrors, UnitEstimates
+from ..linear_algebra import masked_inverse
 from .between_level import Normal, times
-from .implied_moments import masked_inverse
 from .panel_filter import KalmanFilter, State
 from .pieces import missing_patterns
 from .problem import PanelProblem

@@ -119,6 +119,12 @@ def failure(problem: PanelProblem, optimum: OptimizeResult | None) -> Convergenc
     if wandering := _without_a_unit_mean(problem, optimum.point.internal):
         return ConvergenceError(f"No maximum of the likelihood was found: {wandering}")
     rows = flattest_rows(problem.table, (parameter.name for parameter in problem.panel.table.parameters), optimum)
+    if problem.start == "conditional" and all(row.wave and row.wave <= problem.table.start_waves for row in rows):
+        return ConvergenceError(
+            f"No maximum of the likelihood was found: it is still rising in {listing(row.name for row in rows)}. Too "
+            "few units have their first rows complete for those to have a distribution of their own. Use fewer "
+            "variables or lags, or pass initial='stationary' if the units begin in equilibrium."
+        )
     return ConvergenceError(
         "No maximum of the likelihood was found from any start: it is flattest or still rising in "
         f"{listing(row.name for row in rows)}. The data may say too little about them, as with few units or waves, or "

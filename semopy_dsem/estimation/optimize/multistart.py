@@ -21,6 +21,7 @@ _APPROXIMATION_MARGIN = 6.0  # how far one may lie below the exact maximum near 
 # By chance, a ridge often rises a few points above the maximum near the truth. One this far below is no estimate.
 _DECISIVE = 10.0
 _MOST_TRIES, _MOST_FAILURES, _FEW_STEPS, _SPARE_STARTS = 14, 3, 8, 4
+_BROKEN_DOWN = 1e4  # squared standard errors still to go where no step rises
 _SHORT_CELLS = 10_000
 _CELLS_PER_PARAMETER = 40  # fewer make a small sample
 
@@ -177,17 +178,20 @@ class _Search:
         rises, least = [], 2 if self.hints.has_suggested_start else 1
         for optimizer in self.optimizers:
             bottom = optimizer.point.value
-            optimizer.approach()
-            found = (optimum.point.value for optimum in optima if optimum.is_maximum)
-            optima.append(optimizer.finish(rival=max(found, default=-np.inf)))
+            rival = max((optimum.point.value for optimum in optima if optimum.is_maximum), default=-np.inf)
+            optimizer.approach(rival=rival)
+            optima.append(optimizer.finish(rival=rival))
             rises.append(optimizer.point.value - bottom)
             top = max(optimum.point.value for optimum in optima)
             best = [optimum for optimum in optima if optimum.is_maximum and optimum.point.value > top - _SAME_HEIGHT]
             disputes = min(sum(optimum.is_maximum for optimum in optima) - len(best), 2)
+            # Once three starts agree, two that run off far below stand for one more.
+            lost = sum(not optimum.is_maximum and optimum.point.value < top - _DECISIVE for optimum in optima)
+            support = len(best) + (lost // 2 if len(best) >= 3 else 0)
             if (
                 best
                 and not self._is_multimodal(best)
-                and len(best) >= least + self._repeats_of(best[0], rises[0]) + disputes
+                and support >= least + self._repeats_of(best[0], rises[0]) + disputes
             ):
                 break
         return optima
@@ -210,6 +214,8 @@ class _Search:
             has_settled, is_patient = best.distance < 1e-7, len(optima) < _MOST_FAILURES
             is_twin = has_settled and self._reflected(best) is None
             is_new = is_highest or is_twin or all(abs(gain) > _SAME_ROUGH_HEIGHT for gain in gains)
+            if optima and best.distance > _BROKEN_DOWN:  # as on the way to an infinite density
+                continue
             if not (is_new and (is_patient or has_settled)) or best.point.value < _highest_ridge(optima) - _DECISIVE:
                 continue
             optima.append(best.finish(None if is_highest and is_patient else _FEW_STEPS))

@@ -50,6 +50,11 @@ def _is_crawling(distances: list[float]) -> bool:
     return len(distances) >= 7 and max(min(distances[-7:-3]) / 2, _STALLED) < min(recent) and max(recent) < _LEVEL
 
 
+def _is_hopeless(values: list[float], rival: float) -> bool:
+    """Whether Newton or scoring steps would stay well below the rival if they kept their pace for ten times as long."""
+    return len(values) > _PACE_STEPS and values[-1] + 10 * (values[-1] - values[-1 - _PACE_STEPS]) < rival - 2
+
+
 class NewtonOptimizer:
     def __init__(self, likelihood: Likelihood, constraints: Constraints, point: Point) -> None:
         self.likelihood, self.constraints, self.point = likelihood, constraints, point
@@ -81,12 +86,16 @@ class NewtonOptimizer:
     ) -> None:
         """Get near a maximum without the observed information: by Fisher scoring if that is cheap, or else by BFGS.
 
-        BFGS pauses once its pace is too slow to catch the `rival` value, or many steps gain under `least_rise`.
+        It pauses once its pace is too slow to catch the `rival` value, or many steps of BFGS gain under `least_rise`.
         If it comes near where an `earlier` climb ended, it takes over what that has learnt of the curvature.
         """
         if self.likelihood.has_cheap_information:
+            values = []
             for _ in range(25):
-                if self._is_near() or not self._advance(self.point.expected_information(), 0.1):
+                values.append(self.point.value)
+                if self._is_near() or _is_hopeless(values, rival):
+                    return
+                if not self._advance(self.point.expected_information(), 0.1):
                     return
                 self._measure()
             return
@@ -139,10 +148,9 @@ class NewtonOptimizer:
         stalls = 0
         distances: list[float] = []
         values = []
-        for steps_left in range(most_steps or (200 if is_cheap else 30), 0, -1):
+        for _ in range(most_steps or (200 if is_cheap else 30)):
             values.append(self.point.value)
-            pace = (values[-1] - values[-1 - _CRAWL_STEPS]) / _CRAWL_STEPS if len(values) > _CRAWL_STEPS else np.inf
-            if (not is_cheap and _is_crawling(distances)) or values[-1] + 2 * pace * steps_left < rival - 1:
+            if (not is_cheap and _is_crawling(distances)) or _is_hopeless(values, rival):
                 break
             self._measure()
             information = self.point.observed_information()
