@@ -96,18 +96,18 @@ def _has_spectral_form(problem: Problem) -> bool:
     )
 
 
-def _whittle_maxima(problem: Problem) -> list[ApproximateMaximum]:
+def _whittle_maxima(problem: Problem, penalty: float) -> list[ApproximateMaximum]:
     """The highest distinct maxima of Whittle's likelihood, after any start that the text suggests."""
     if not _has_spectral_form(problem):
         return []
-    whittle, constraints = WhittleLikelihood(problem.main, problem.sample), problem.constraints
+    whittle, constraints = WhittleLikelihood(problem.main, problem.sample, penalty), problem.constraints
 
     def first_stable(versions: Iterable[Floats]) -> Floats | None:
         return next((start for start in versions if whittle.is_stable(start[None])[0]), None)
 
     candidates, bounds = _starts(problem), (constraints.lower, constraints.upper)
     points, values, maxima = np.zeros((0, constraints.size)), np.zeros(0), []
-    for count in _WHITTLE_STARTS:
+    for count in _WHITTLE_STARTS[: 1 if penalty else None]:
         try:
             starts = [start for start in map(first_stable, islice(candidates, count)) if start is not None]
             if not starts:

@@ -27,9 +27,12 @@ _CACHED_CELLS = 8_000
 
 
 class WhittleLikelihood:
-    """The equations must be linear in the parameters. Intercepts play no part."""
+    """The equations must be linear in the parameters. Intercepts play no part.
 
-    def __init__(self, equations: Equations, sample: Sample) -> None:
+    A `penalty` times half the square of each standardised path is taken off, as in ridge regression.
+    """
+
+    def __init__(self, equations: Equations, sample: Sample, penalty: float = 0.0) -> None:
         specification, size = equations.scaling.specification, equations.size
         self.size, lags = size, equations.column_lag[:-1]
         variables = list(dict.fromkeys(equations.column_variable[:-1].tolist()))  # the equations' own come first
@@ -58,6 +61,7 @@ class WhittleLikelihood:
         )
         # What a unit step in each parameter is worth if its variables are standardised.
         self.metric = self._counts.sum() * (self._term_slopes**2).sum(axis=0)
+        self._penalties = penalty * (self._term_slopes[self._b >= size] ** 2).sum(axis=0)
 
     def _matrices(self, points: Floats) -> tuple[Floats, Floats]:
         table = self._base + np.tensordot(points, self._table_slopes, 1)
@@ -93,6 +97,7 @@ class WhittleLikelihood:
             left_over = halves[:, :, :outcomes] - to_outcomes @ halves[:, :, outcomes:]
         relative = precision @ left_over
         value = -(log_determinant + relative.diagonal(axis1=2, axis2=3).real.sum(axis=2)) @ self._counts / 2
+        value -= points**2 @ self._penalties / 2
 
         kept = np.isfinite(value) & (value > floors)
         if kept.any():
@@ -100,8 +105,11 @@ class WhittleLikelihood:
         if not kept.any():
             return np.full(len(points), -np.inf), points[kept], np.zeros((0, points.shape[1], points.shape[1]))
         sources = (transfer[kept], halves[kept, :, outcomes:]) if transfer.size else None
-        slopes = self._derivatives(gains[kept], with_variables[kept], precision[kept], relative[kept], sources)
-        return np.where(kept, value, -np.inf), *slopes
+        score, information = self._derivatives(
+            gains[kept], with_variables[kept], precision[kept], relative[kept], sources
+        )
+        score -= points[kept] * self._penalties
+        return np.where(kept, value, -np.inf), score, information + np.diag(self._penalties)
 
     def _derivatives(
         self,

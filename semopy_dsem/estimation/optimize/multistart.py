@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +20,9 @@ _SAME_ROUGH_HEIGHT, _WITHIN_REACH = 0.02, 0.2
 _APPROXIMATION_MARGIN = 6.0  # how far one may lie below the exact maximum near it, until one is seen to lie further
 # By chance, a ridge often rises a few points above the maximum near the truth. One this far below is no estimate.
 _DECISIVE = 10.0
-_MOST_TRIES, _MOST_FAILURES, _FEW_STEPS, _SPARE_STARTS = 14, 3, 8, 4
+_MOST_TRIES, _MOST_FAILURES, _FEW_STEPS, _SPARE_STARTS = 20, 3, 8, 4
 _BROKEN_DOWN = 1e4  # squared standard errors still to go where no step rises
+_PENALTIES = (1.0, 3.0, 9.0)
 _SHORT_CELLS = 10_000
 _CELLS_PER_PARAMETER = 40  # fewer make a small sample
 
@@ -48,7 +49,8 @@ class SearchHints:
     has_suggested_start: bool = False
     reflect: Callable[[Floats], Floats | None] | None = None  # another start, from where a climb found no maximum
     is_unwanted: Callable[[Floats], bool] | None = None  # of equally high maxima, one that is not is reported
-    approximate_maxima: Callable[[], list[ApproximateMaximum]] | None = None  # replace the starts in doubtful cases
+    # Under a penalty on the squares of standardised paths. They replace the starts in doubtful cases.
+    approximate_maxima: Callable[[float], list[ApproximateMaximum]] | None = None
 
 
 class SearchResult(NamedTuple):
@@ -245,22 +247,34 @@ class _Search:
             tied = self._highest(climbs)
             is_doubtful = self.hints.has_latent_feedback or len(tied) < len(climbs) or self._is_multimodal(tied)
             if self.approximate_maxima and is_doubtful:
-                maxima, self.approximate_maxima = self.approximate_maxima(), None
+                maxima, self.approximate_maxima = self.approximate_maxima(0.0), None
                 if sum(self._refine(maximum, climbs) for maximum in maxima):
-                    self.optimizers, self.spare = iter(()), islice(self.optimizers, _SPARE_STARTS)
+                    self.spare = chain(self._below_ridges(), islice(self.optimizers, _SPARE_STARTS))
+                    self.optimizers = iter(())
             optimizer = next(self.optimizers, None)
             if optimizer is None:
                 return
             optimizer.approach(1e-4, earlier=self._highest(climbs)[:3])
             climbs.append(optimizer)
 
-    def _refine(self, maximum: ApproximateMaximum, climbs: list[NewtonOptimizer]) -> bool:
+    def _below_ridges(self) -> Iterator[NewtonOptimizer]:
+        """A maximum at the foot of a ridge attracts few starts. With a penalty that levels the ridge, it draws many."""
+        assert self.hints.approximate_maxima
+        for penalty in _PENALTIES:
+            yield from filter(None, map(self._climb_from, self.hints.approximate_maxima(penalty)[:2]))
+
+    def _climb_from(self, maximum: ApproximateMaximum) -> NewtonOptimizer | None:
         optimizer = _optimizer(self.likelihood, self.constraints, [maximum.point])
+        if optimizer is not None:
+            is_lacking = maximum.information.diagonal() == 0
+            shares = np.where(np.outer(is_lacking, is_lacking), 1.0, 1e-6)
+            optimizer.curvature = maximum.information + shares * optimizer.metric
+        return optimizer
+
+    def _refine(self, maximum: ApproximateMaximum, climbs: list[NewtonOptimizer]) -> bool:
+        optimizer = self._climb_from(maximum)
         if optimizer is None:
             return False
-        is_lacking = maximum.information.diagonal() == 0
-        shares = np.where(np.outer(is_lacking, is_lacking), 1.0, 1e-6)
-        optimizer.curvature = maximum.information + shares * optimizer.metric
         rival = max((climb.point.value for climb in climbs), default=-np.inf)
         bottom = optimizer.point.value
         if bottom > rival - self.margin:
