@@ -140,7 +140,7 @@ def _distinct(equations: Equations, points: Floats, values: Floats) -> list[int]
         # Climbs stop at many heights along one ridge, so further down a maximum stands for a wider range.
         is_tied = is_left & (values > highest - 0.03 - 0.1 * (values.max() - highest))
         if is_close:
-            is_tied &= (values > highest - 0.002) | (np.abs(shapes - shapes[best]).max(axis=1) < 0.25)
+            is_tied &= (values > highest - 0.002) | (np.abs(shapes - shapes[best]).max(axis=1) < 0.1)
         tied = np.flatnonzero(is_tied)
         is_left[tied] = False
         level = sorted(tied[values[tied] > highest - 0.03].tolist(), key=lambda i: np.abs(points[i]).max())

@@ -20,7 +20,7 @@ from .least_squares import closed_form
 from .likelihood.fiml import FimlLikelihood, FimlPoint
 from .likelihood.state_space import StateSpacePoint
 from .linear_algebra import guarded, regularised
-from .optimize import OptimizeResult, Uncertainty, score_test, uncertainty
+from .optimize import OptimizeResult, SearchResult, Uncertainty, score_test, uncertainty
 from .points import require_point
 from .prepare.sample import count
 from .problem import Conversion, Problem
@@ -28,7 +28,7 @@ from .refitting import refit_draws
 from .robust_errors import SANDWICHES, default_errors, robust_covariance
 from .search import search
 from .smoothing import Smoother
-from .troubleshooting import SURPASSED, concerns, failure, left_open_by_data, require_disturbances, undetermined
+from .troubleshooting import concerns, failure, left_open_by_data, require_disturbances, search_warnings, undetermined
 
 _SCORE_TEST_BATCH = 300
 _LONG_SERIES = 2_000
@@ -145,14 +145,13 @@ def fit_single_level(
 ) -> SeriesFit:
     problem = Problem(verdicts.specification, series, options, rows)
     require_disturbances(problem)
-    optimum, spread, is_surpassed = _maximum(problem, start)
+    optimum, spread, found = _maximum(problem, start)
     variances = spread.covariance.diagonal().copy()
     se, warnings = (options.se, []) if options.se else default_errors(problem.sample.units)
     fit = _assemble(verdicts, problem, optimum, spread, se)
     warnings += concerns(problem, optimum, variances, fit)
     warnings = left_open_by_data(fit, partial(undetermined, problem)) + warnings
-    if is_surpassed:
-        warnings.append(SURPASSED)
+    warnings += search_warnings(found, fit, problem.theta)
     return replace(fit, warnings=tuple(warnings)) if warnings else fit
 
 
@@ -171,13 +170,13 @@ def _point_at(problem: Problem, internal: Floats) -> FimlPoint | StateSpacePoint
     return require_point(problem.likelihood.at(internal))
 
 
-def _maximum(problem: Problem, start: Mapping[str, float] | None) -> tuple[OptimizeResult, Uncertainty, bool]:
+def _maximum(problem: Problem, start: Mapping[str, float] | None) -> tuple[OptimizeResult, Uncertainty, SearchResult]:
     if solved := closed_form(problem):
-        return *solved, False
-    optimum, is_surpassed = search(problem, None if start is None else problem.internal(start))
-    if optimum is None or not optimum.is_maximum:
+        return *solved, SearchResult(solved[0])
+    found = search(problem, None if start is None else problem.internal(start))
+    if (optimum := found.optimum) is None or not optimum.is_maximum:
         raise failure(problem, optimum)
-    return optimum, _uncertainty(problem, optimum, expected=problem.options.se == "expected"), is_surpassed
+    return optimum, _uncertainty(problem, optimum, expected=problem.options.se == "expected"), found
 
 
 def _uncertainty(problem: Problem, optimum: OptimizeResult, *, expected: bool) -> Uncertainty:

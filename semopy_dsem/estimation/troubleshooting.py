@@ -13,14 +13,15 @@ from ..syntax import Row, Specification, lagged_name, names_in
 from ..system import Floats, System, largest_modulus, multipliers
 from .fit import Fit
 from .linear_algebra import Factor, product
-from .optimize import Constraints, OptimizeResult
+from .optimize import Constraints, OptimizeResult, SearchResult
 from .prepare.sample import observed_columns
 from .prepare.structure import independent_columns, unit_root_variables
 from .problem import Problem
 
 _LISTED = 12
 _STRONG_INSTRUMENTS = 10
-SURPASSED = (
+_FAR_OUTSIDE = 4  # standard errors
+_SURPASSED = (
     "This is the best maximum found, but from another start the likelihood rose higher without reaching one. "
     "The data say little about some parameters: treat the estimates with caution."
 )
@@ -171,6 +172,33 @@ def concerns(problem: Problem, optimum: OptimizeResult, variances: Floats, fit: 
     yield from boundary_warnings(problem.working, problem.constraints, optimum)
     yield from _weak_instruments(problem, optimum, variances, fit)
     yield from system_warnings(fit, problem.scaling.scale[: len(fit.specification.variables)])
+
+
+def search_warnings(found: SearchResult, fit: Fit, to_theta: Callable[[Floats], Floats]) -> Iterator[str]:
+    """Of points that the search met and that the estimates and their standard errors give no hint of."""
+    if found.is_surpassed:
+        yield _SURPASSED
+    elif found.rivals and found.optimum:
+        ambiguous = {name for one in fit.verdicts.ambiguities if not one.only_signs for name in one.rows}
+        skipped = {*ambiguous, *fit.unidentified}  # they have warnings of their own
+        rows = {row.value: row.name for row in fit.table.rows if not row.is_implicit and row.name not in skipped}
+        mirrored = {name for flip in fit.verdicts.sign_flips for name in flip.parameters}
+        names = [parameter.name for parameter in fit.table.parameters]
+        errors = np.sqrt(fit.covariance.diagonal().clip(0))
+        errors[(errors == 0) | [name not in rows for name in names]] = np.inf
+        for rival in found.rivals:
+            theta = to_theta(rival.internal)
+            theta = np.where([name in mirrored for name in names], np.copysign(theta, fit.theta), theta)
+            distances = np.abs(theta - fit.theta) / errors
+            if far := [i for i in np.argsort(-distances).tolist() if distances[i] > _FAR_OUTSIDE]:
+                yield (
+                    f"Another solution fits about as well: its log-likelihood is only "
+                    f"{abs(found.optimum.point.value - rival.value):.2f} lower, with `{rows[names[far[0]]]}` at "
+                    f"{theta[far[0]]:.3g} instead of {fit.theta[far[0]]:.3g}. These data do not settle "
+                    f"{listing(rows[names[i]] for i in far)}, whose standard errors hold only near the estimate. Bound "
+                    "or fix a row that theory decides, or add an indicator or an instrument."
+                )
+                return
 
 
 def system_warnings(fit: Fit, scale: Floats) -> Iterator[str]:

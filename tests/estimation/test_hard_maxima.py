@@ -1,5 +1,7 @@
 """Likelihoods on which a plain search stalls, or stops too low."""
 
+import re
+
 import numpy as np
 import pytest
 from judging_data import VAR1, panel
@@ -30,12 +32,29 @@ def test_a_latent_loop_reaches_the_maximum_near_the_truth():
     assert dsem.Model(text.format(*[""] * 9)).fit(frame).loglik >= guided.loglik - 1e-4
 
 
-@pytest.mark.parametrize("seed", [2, 13, 14, 4076, 4451, 9427])
+@pytest.mark.parametrize("seed", [2, 13, 14, 4076, 4451, 9427, 20341])
 def test_random_latent_loop_is_no_lower_than_the_climb_from_the_truth(seed):
     text, values, frame = latent_loop(seed)
     fit = dsem.Model(text).fit(frame)._fit
     truth = np.array([values[parameter.name] for parameter in fit.table.parameters])
     assert fit.loglik >= fit.refit(start=truth).loglik - 1e-4
+
+
+def test_a_distant_solution_that_fits_about_as_well_is_named():
+    text, _, frame = latent_loop(20341)
+    result = dsem.Model(text).fit(frame)
+    (warning,) = result.warnings
+    drop, value = map(float, re.search(r"only (\S+) lower, with `v1 ~ L1\(v2\)` at (\S+) ", warning).groups())
+    assert abs(value - result.params["v1 ~ L1(v2)"]) > 4 * result.std_errors["v1 ~ L1(v2)"]
+    there = dsem.Model(text.replace("v1 ~ L1(v2)", f"v1 ~ {value}*L1(v2)")).fit(frame)
+    assert result.loglik - there.loglik == pytest.approx(drop, abs=0.01)
+
+
+def test_a_mirror_image_is_not_another_solution():
+    text, _, frame = latent_loop(105)
+    result = dsem.Model(text).fit(frame)
+    assert result._fit.verdicts.sign_flips
+    assert not result.warnings
 
 
 def test_whittles_score_and_information_are_near_the_exact_ones():

@@ -93,7 +93,7 @@ def _layers(graph: nx.DiGraph[int], clutter: _Clutter) -> tuple[float, Floats]:
     cells = np.column_stack([columns, np.zeros(len(graph))])
     for column in np.unique(columns):
         members = np.flatnonzero(columns == column).tolist()
-        members.sort(key=lambda node: sum(cells[c, 1] for c in graph.pred[node]) / max(1, graph.in_degree(node)))
+        members.sort(key=lambda node: sum(cells[c, 1] for c in graph.pred[node]) / max(1, len(graph.pred[node])))
         cells[members, 1] = np.arange(len(members)) - (len(members) - 1) / 2
     return _improve(cells, len(graph), columns, clutter, effort=3)
 

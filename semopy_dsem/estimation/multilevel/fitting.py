@@ -17,9 +17,9 @@ from ...phrases import counted
 from ...system import Floats
 from ..identification import conventional_signs, unidentified_rows
 from ..linear_algebra import regularised
-from ..optimize import Likelihood, OptimizeResult, maximise_from, multistart, sandwich, uncertainty
+from ..optimize import Likelihood, OptimizeResult, SearchResult, maximise_from, multistart, sandwich, uncertainty
 from ..robust_errors import clustered, default_errors, lost_cells_factor, require_clusters
-from ..troubleshooting import SURPASSED, left_open_by_data
+from ..troubleshooting import left_open_by_data, search_warnings
 from .given_sources import source_parameters
 from .likelihood import PanelLikelihood
 from .panel_fit import PanelFit, point_at, used_rows
@@ -46,13 +46,13 @@ def fit_panel(
         from ..random_effects import maximise_marginal_likelihood
 
         likelihood, optimum, own_notes = maximise_marginal_likelihood(problem, start)
-        notes += own_notes
+        found, notes = SearchResult(optimum), notes + own_notes
     else:
-        likelihood, (optimum, is_surpassed) = problem.likelihood, _search(problem, start)
-        notes += [SURPASSED] if is_surpassed else []
-    if likelihood is None or optimum is None or not optimum.is_maximum:
-        raise failure(problem, optimum)
+        likelihood, found = problem.likelihood, _search(problem, start)
+    if likelihood is None or (optimum := found.optimum) is None or not optimum.is_maximum:
+        raise failure(problem, found.optimum)
     fit = _assemble(verdicts, problem, options, likelihood, optimum, kind)
+    notes += search_warnings(found, fit, problem.theta)
     causes = left_open_by_data(fit, partial(undetermined, fit))
     others = (warning for warning in (*panel_warnings(fit, optimum), *notes) if warning not in "".join(causes))
     return replace(fit, warnings=tuple(dict.fromkeys([*causes, *others])))
@@ -64,7 +64,7 @@ def panel_at(verdicts: Verdicts, problem: PanelProblem, options: FitOptions, val
         point = point_at(problem, start_with(problem, values))
     else:
         rest = problem.holding(values)
-        optimum = _search(rest, values)[0] if len(rest.free) else None
+        optimum = _search(rest, values).optimum if len(rest.free) else None
         if len(rest.free) and (optimum is None or not optimum.is_maximum):
             raise failure(rest, optimum)
         theta = rest.theta(np.zeros(0) if optimum is None else optimum.point.internal)
@@ -80,10 +80,10 @@ def _has_expectation(likelihood: Likelihood) -> bool:
     return not isinstance(likelihood, PanelLikelihood) or likelihood.has_exact_expectation
 
 
-def _search(problem: PanelProblem, start: Mapping[str, float] | None) -> tuple[OptimizeResult | None, bool]:
+def _search(problem: PanelProblem, start: Mapping[str, float] | None) -> SearchResult:
     likelihood, constraints = problem.likelihood, problem.constraints
     if start is not None and (optimum := maximise_from(likelihood, constraints, start_with(problem, start))):
-        return optimum, False
+        return SearchResult(optimum)
     starts = PanelStarts(problem)
     hints = starts.hints
     if not hints.has_endogenous_causes and hints.cells > _CELLS_PER_PARAMETER * len(problem.free):

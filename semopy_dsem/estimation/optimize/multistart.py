@@ -13,13 +13,14 @@ from ...system import Floats
 from ..linear_algebra import Factor, exceeds
 from .constraints import Constraints
 from .newton import NewtonOptimizer, OptimizeResult
-from .protocol import Likelihood
+from .protocol import Likelihood, Point
 
 _SAME_HEIGHT = 1e-6
 _SAME_ROUGH_HEIGHT, _WITHIN_REACH = 0.02, 0.2
 _APPROXIMATION_MARGIN = 6.0  # how far one may lie below the exact maximum near it, until one is seen to lie further
 # By chance, a ridge often rises a few points above the maximum near the truth. One this far below is no estimate.
 _DECISIVE = 10.0
+_AS_GOOD = 1.92  # a likelihood-ratio test at 5% accepts any one estimate of a point this far below
 _MOST_TRIES, _MOST_FAILURES, _FEW_STEPS, _SPARE_STARTS = 20, 3, 8, 4
 _BROKEN_DOWN = 1e4  # squared standard errors still to go where no step rises
 _PENALTIES = (1.0, 3.0, 9.0)
@@ -55,7 +56,8 @@ class SearchHints:
 
 class SearchResult(NamedTuple):
     optimum: OptimizeResult | None  # the best maximum, or else where the search failed; None if no start has a density
-    is_surpassed: bool  # a climb that found no maximum got higher
+    is_surpassed: bool = False  # a climb that found no maximum got higher
+    rivals: tuple[Point, ...] = ()  # where climbs ended that fit about as well, highest first
 
 
 def maximise_from(likelihood: Likelihood, constraints: Constraints, start: Floats) -> OptimizeResult | None:
@@ -80,22 +82,20 @@ def multistart(
     A `warm` start that leads to a maximum is believed at once.
     """
     if warm is not None and (optimum := maximise_from(likelihood, constraints, warm)):
-        return SearchResult(optimum, False)
+        return SearchResult(optimum)
     search = _Search(likelihood, constraints, starts, hints)
     optima = search.finish_each() if likelihood.has_cheap_information else search.finish_best()
     maxima = [optimum for optimum in optima if optimum.is_maximum]
     highest = max(optima, key=lambda optimum: optimum.point.value, default=None)
     if not maxima or highest is None:
-        return SearchResult(highest, False)
+        return SearchResult(highest)
     top = max(optimum.point.value for optimum in maxima)
     if _highest_ridge(optima) > top + _DECISIVE:
-        return SearchResult(
-            max((one for one in optima if one.has_levelled_off), key=lambda one: one.point.value), False
-        )
+        return SearchResult(max((one for one in optima if one.has_levelled_off), key=lambda one: one.point.value))
     twins = [optimum for optimum in maxima if optimum.point.value > top - _SAME_HEIGHT]
     if len(twins) > 1 and (is_unwanted := hints.is_unwanted):
         twins.sort(key=lambda optimum: is_unwanted(optimum.point.internal))
-    return SearchResult(twins[0], highest.point.value > top + 0.01)
+    return SearchResult(twins[0], highest.point.value > top + 0.01, search.rivals_of(twins[0]))
 
 
 def _highest_ridge(optima: Iterable[OptimizeResult]) -> float:
@@ -130,12 +130,25 @@ class _Search:
             is_cheap = hints.cells <= _SHORT_CELLS and constraints.size < 40
         self.optimizers = self._optimizers(islice(starts, 40 if is_cheap else 12))
         self.spare: Iterator[NewtonOptimizer] = iter(())  # the starts that approximate maxima replaced
+        self.begun: list[NewtonOptimizer] = []
+
+    def _begin(self, versions: Iterable[Floats]) -> NewtonOptimizer | None:
+        if optimizer := _optimizer(self.likelihood, self.constraints, versions):
+            self.begun.append(optimizer)
+        return optimizer
+
+    def rivals_of(self, best: OptimizeResult) -> tuple[Point, ...]:
+        def is_rival(point: Point) -> bool:
+            step = point.internal - best.point.internal
+            return point.value > best.point.value - _AS_GOOD and bool(step @ best.metric @ step > 1)
+
+        return tuple(sorted(filter(is_rival, (one.point for one in self.begun)), key=lambda point: -point.value))
 
     def _optimizers(self, starts: Iterable[Iterable[Floats]]) -> Iterator[NewtonOptimizer]:
         """Each is run by the caller before the next is chosen."""
         reflections = 0
         for versions in starts:
-            optimizer = _optimizer(self.likelihood, self.constraints, versions)
+            optimizer = self._begin(versions)
             if optimizer is None:
                 continue
             yield optimizer
@@ -145,7 +158,7 @@ class _Search:
 
     def _reflected(self, climb: NewtonOptimizer) -> NewtonOptimizer | None:
         start = self.hints.reflect(climb.point.internal) if self.hints.reflect else None
-        return None if start is None else _optimizer(self.likelihood, self.constraints, [start])
+        return None if start is None else self._begin([start])
 
     def _repeats_before_finishing(self) -> int:
         """How many further rough climbs must reach the best height before it is believed."""
@@ -264,7 +277,7 @@ class _Search:
             yield from filter(None, map(self._climb_from, self.hints.approximate_maxima(penalty)[:2]))
 
     def _climb_from(self, maximum: ApproximateMaximum) -> NewtonOptimizer | None:
-        optimizer = _optimizer(self.likelihood, self.constraints, [maximum.point])
+        optimizer = self._begin([maximum.point])
         if optimizer is not None:
             is_lacking = maximum.information.diagonal() == 0
             shares = np.where(np.outer(is_lacking, is_lacking), 1.0, 1e-6)
