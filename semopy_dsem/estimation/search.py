@@ -20,8 +20,8 @@ from .prepare.equations import Equations
 from .problem import Problem
 
 _FAR = 10  # for a standardised path
-_WHITTLE_STARTS, _MOST_MAXIMA = (48, 96), 7
-_CLOSE, _CROWD, _MOST_CLOSE_MAXIMA = 0.5, 3, 10
+_WHITTLE_STARTS, _MOST_MAXIMA = (48, 96), 12
+_CLOSE, _CROWD = 0.5, 3
 _WHITTLE_ROWS, _WHITTLE_PARAMETERS, _WHITTLE_COLUMNS = 60, 80, 50
 
 
@@ -125,22 +125,22 @@ def _whittle_maxima(problem: Problem, penalty: float) -> list[ApproximateMaximum
     if not maxima:
         return []
     heights, _, informations = whittle.at(np.array(maxima))
-    return list(map(ApproximateMaximum, np.array(maxima)[np.isfinite(heights)], informations))
+    is_kept = np.isfinite(heights)
+    return list(map(ApproximateMaximum, np.array(maxima)[is_kept], informations, heights.max() - heights[is_kept]))
 
 
 def _distinct(equations: Equations, points: Floats, values: Floats) -> list[int]:
     """One climb for each of the highest maxima. Those of equal height are twins, or mirror images."""
     chosen: list[int] = []
     is_left, shapes = np.isfinite(values), np.abs(points) / (1 + np.abs(points))
-    while is_left.any():
+    has_run_off = np.abs(points).max(axis=1) > _FAR
+    while is_left.any() and len(chosen) < _MOST_MAXIMA:
         best = np.argmax(np.where(is_left, values, -np.inf))
         highest, is_close = values[best], values[best] > values.max() - _CLOSE
-        if len(chosen) >= (_MOST_CLOSE_MAXIMA if is_close else _MOST_MAXIMA):
-            break
         # Climbs stop at many heights along one ridge, so further down a maximum stands for a wider range.
         is_tied = is_left & (values > highest - 0.03 - 0.1 * (values.max() - highest))
-        if is_close:
-            is_tied &= (values > highest - 0.002) | (np.abs(shapes - shapes[best]).max(axis=1) < 0.1)
+        is_alike = (values > highest - 0.002) | (np.abs(shapes - shapes[best]).max(axis=1) < 0.1)
+        is_tied &= is_alike if is_close else is_alike | has_run_off
         tied = np.flatnonzero(is_tied)
         is_left[tied] = False
         level = sorted(tied[values[tied] > highest - 0.03].tolist(), key=lambda i: np.abs(points[i]).max())

@@ -32,7 +32,7 @@ def test_a_latent_loop_reaches_the_maximum_near_the_truth():
     assert dsem.Model(text.format(*[""] * 9)).fit(frame).loglik >= guided.loglik - 1e-4
 
 
-@pytest.mark.parametrize("seed", [2, 13, 14, 4076, 4451, 9427, 20341])
+@pytest.mark.parametrize("seed", [2, 13, 14, 4076, 4451, 9427, 20341, 30211])
 def test_random_latent_loop_is_no_lower_than_the_climb_from_the_truth(seed):
     text, values, frame = latent_loop(seed)
     fit = dsem.Model(text).fit(frame)._fit

@@ -17,12 +17,13 @@ from .protocol import Likelihood, Point
 
 _SAME_HEIGHT = 1e-6
 _SAME_ROUGH_HEIGHT, _WITHIN_REACH = 0.02, 0.2
-_APPROXIMATION_MARGIN = 6.0  # how far one may lie below the exact maximum near it, until one is seen to lie further
+_APPROXIMATION_MARGIN = 6.0  # how far an approximate maximum may lie below the exact one, before any is seen to
 # By chance, a ridge often rises a few points above the maximum near the truth. One this far below is no estimate.
 _DECISIVE = 10.0
 _AS_GOOD = 1.92  # a likelihood-ratio test at 5% accepts any one estimate of a point this far below
 _MOST_TRIES, _MOST_FAILURES, _FEW_STEPS, _SPARE_STARTS = 20, 3, 8, 4
 _BROKEN_DOWN = 1e4  # squared standard errors still to go where no step rises
+_LEADING_MAXIMA, _LEAST_ERROR = 7, 0.5
 _PENALTIES = (1.0, 3.0, 9.0)
 _SHORT_CELLS = 10_000
 _CELLS_PER_PARAMETER = 40  # fewer make a small sample
@@ -33,6 +34,7 @@ class ApproximateMaximum(NamedTuple):
 
     point: Floats
     information: Floats  # zero for parameters that the approximation lacks
+    shortfall: float  # below the approximation's highest
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,8 @@ class _Search:
         self, likelihood: Likelihood, constraints: Constraints, starts: Iterable[Iterable[Floats]], hints: SearchHints
     ) -> None:
         self.likelihood, self.constraints, self.hints = likelihood, constraints, hints
-        self.approximate_maxima, self.margin = hints.approximate_maxima, _APPROXIMATION_MARGIN
+        self.approximate_maxima = hints.approximate_maxima
+        self.approximation_error = 0.0  # the most that a climb from an approximate maximum has gained
         self.is_small = hints.cells < _CELLS_PER_PARAMETER * constraints.size
         if likelihood.has_cheap_information:
             is_cheap = constraints.size < 150
@@ -261,7 +264,12 @@ class _Search:
             is_doubtful = self.hints.has_latent_feedback or len(tied) < len(climbs) or self._is_multimodal(tied)
             if self.approximate_maxima and is_doubtful:
                 maxima, self.approximate_maxima = self.approximate_maxima(0.0), None
-                if sum(self._refine(maximum, climbs) for maximum in maxima):
+                leading, further = maxima[:_LEADING_MAXIMA], maxima[_LEADING_MAXIMA:]
+                # The worse the approximation has proved, the less its ranking says.
+                further_in_reach = (
+                    one for one in further if one.shortfall < _LEAST_ERROR + self.approximation_error / 2
+                )
+                if sum(self._refine(maximum, climbs) for maximum in chain(leading, further_in_reach)):
                     self.spare = chain(self._below_ridges(), islice(self.optimizers, _SPARE_STARTS))
                     self.optimizers = iter(())
             optimizer = next(self.optimizers, None)
@@ -290,9 +298,9 @@ class _Search:
             return False
         rival = max((climb.point.value for climb in climbs), default=-np.inf)
         bottom = optimizer.point.value
-        if bottom > rival - self.margin:
+        if bottom > rival - _APPROXIMATION_MARGIN - 2 * self.approximation_error:
             optimizer.approach(1e-4, rival)
-            self.margin = max(self.margin, _APPROXIMATION_MARGIN + 2 * (optimizer.point.value - bottom))
+            self.approximation_error = max(self.approximation_error, optimizer.point.value - bottom)
         climbs.append(optimizer)
         return True
 
