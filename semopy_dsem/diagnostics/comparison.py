@@ -10,6 +10,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations, product
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from ..dynamics import columns_of
 from ..errors import DataError, DsemError, OptionError
 from ..estimation import Fit, covarying_sources
 from ..phrases import listed
-from ..syntax import ZERO, Cell, Level, Row, Specification, add
+from ..syntax import ZERO, Cell, Level, Row, SourceForm, Specification, add
 from ..system import Floats, Integers
 from .columns import all_outcomes, at_present, given_columns, padded
 from .information_criteria import aic, bic, sample_size
@@ -51,8 +52,10 @@ def compare_fits(named: Mapping[str, Fit], refit: bool) -> pd.DataFrame:
             "cannot be compared. Compare their forecasts."
         )
 
-    if len({_has_unrestricted_sources(fit) for fit in fits if fit.has_unit_means and fit.modelled_sources}) > 1:
-        fits = [fit.with_source_means for fit in fits]  # else the test would be of the sources' equations too
+    forms = {fit.table.source_form for fit in fits if fit.has_unit_means and fit.modelled_sources}
+    if len(forms) > 1:  # the test would be of the sources' equations too
+        simplest = max(forms, key=get_args(SourceForm).index)
+        fits = [fit.with_source_form(simplest) for fit in fits]
     sizes = [(fit.free_parameters, fit.loglik) for fit in fits]
     if _are_joint(fits):  # all take out the same part for the sources
         count, loglik = fits[0].joint_parameters - sizes[0][0], fits[0].joint_loglik - sizes[0][1]
@@ -76,12 +79,6 @@ def compare_fits(named: Mapping[str, Fit], refit: bool) -> pd.DataFrame:
 def _are_joint(fits: Sequence[Fit]) -> bool:
     """With levels, groups or waves, the likelihood is also a density of the sources that have equations."""
     return not all(fit.table.is_single_regime for fit in fits)
-
-
-def _has_unrestricted_sources(fit: Fit) -> bool:
-    """In a short panel each wave of a source may have an equation of its own."""
-    later = (row for row in fit.table.paths if (row.wave or 0) > fit.table.start_waves)
-    return any(row.is_implicit and row.is_cross_level for row in later)
 
 
 def _are_equal(one: Floats, other: Floats) -> bool:

@@ -19,7 +19,7 @@ from ..data import Series
 from ..errors import DsemError, OptionError
 from ..identifiability import Verdicts
 from ..options import FitOptions, normal_multiple, require_choice
-from ..syntax import Row, Specification
+from ..syntax import Row, SourceForm, Specification
 from ..system import Flags, Floats, Integers, Layout, System
 
 if TYPE_CHECKING:
@@ -163,6 +163,10 @@ class Fit(ABC):
     @cached_property
     def with_source_means(self) -> Fit:
         """A fit in which every source that varies within units has a unit mean: this one, unless the panel is short."""
+        return self
+
+    def with_source_form(self, form: SourceForm) -> Fit:
+        """The fit of the same text with such equations for a short panel's sources, or this one if that fails."""
         return self
 
     @cached_property

@@ -18,6 +18,7 @@ from .expressions import (
     evaluate,
     exponent_of,
     irrational_parts,
+    is_affine,
     multiply,
     names_in,
     negate,
@@ -29,7 +30,17 @@ from .groups import written_modifiers
 from .modifiers import PLAIN, Modifier
 from .origin import Origin
 from .ratios import Ratio
-from .specification import DataTerm, Level, Parameter, Row, Specification, lagged_name, parameters_of, row_name
+from .specification import (
+    DataTerm,
+    Level,
+    Parameter,
+    Row,
+    SourceForm,
+    Specification,
+    lagged_name,
+    parameters_of,
+    row_name,
+)
 from .statements import Command, Comparison, Header, Relation, read_statements
 from .terms import effect_name, quote
 from .writing import append_lines, set_modifiers, spell_terms, write_cell, write_number, write_term
@@ -53,6 +64,7 @@ __all__ = [
     "Ratio",
     "Relation",
     "Row",
+    "SourceForm",
     "Specification",
     "add",
     "append_lines",
@@ -62,6 +74,7 @@ __all__ = [
     "explicit_model",
     "exponent_of",
     "irrational_parts",
+    "is_affine",
     "is_multilevel",
     "lagged_name",
     "multiply",

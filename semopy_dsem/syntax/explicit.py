@@ -8,8 +8,8 @@ means. The rows added here keep the estimates right without assumptions that the
   1983, Econometrica 51).
 - In a text with lags a source may respond to earlier outcomes, so it gets an equation. In a short panel each of its
   waves depends on all earlier ones (Moral-Benito 2013, Journal of Business and Economic Statistics 31). Otherwise it
-  follows an autoregression, in a short panel around a mean for each wave, so that a treatment which spreads over the
-  waves is not taken for a persistent one.
+  follows an autoregression. In a short panel that has a mean for each wave, so that a treatment which spreads over the
+  waves is not taken for a persistent one, and at least two lags, since dynamics that it omits pass for unit means.
 
 Only the shape of the data decides the rows, and never its values.
 """
@@ -25,7 +25,7 @@ from typing import NamedTuple
 from .. import limits
 from ..errors import LimitError, ModelError, OptionError
 from .expressions import ONE, ZERO, Expression, add, multiply, names_in, negate
-from .specification import Kind, Level, Parameter, Row, Specification
+from .specification import Kind, Level, Parameter, Row, SourceForm, Specification
 
 _KIND_OF_WAVE_OPTION = {"intercepts": "intercept", "variances": "covariance", "paths": "path"}
 
@@ -34,6 +34,7 @@ _SHORT_WAVES = 20
 _UNRESTRICTED_PARAMETERS = 700
 _UNITS_PER_REGRESSOR = 4
 _UNITS_PER_WAVE = 10  # with fewer, the bias that a source's means by wave remove is small beside the standard error
+_WAVES_FOR_SECOND_LAG = 4  # two that start the autoregression, and two that tell it from the unit mean
 _START_CELLS = 16  # a seasonal start with more shares its rows between waves
 _LONGEST_SEASONAL_START = 31  # a longer one is taken as given: the series is then long, and the bias negligible
 
@@ -57,7 +58,7 @@ class Design(NamedTuple):
     incomplete: tuple[str, ...] = ()  # sources of either level with missing cells
     references: tuple[str, ...] = ()  # paths fixed at 0, as that of the first wave dummy after the start
     has_age: bool = False  # a source that is not shared changes alike in all units, and so stands in for a trend
-    unrestricted_sources: bool | None = None  # in a short panel; by default wherever its size can bear them
+    source_form: SourceForm | None = None  # in a short panel; by default the freest that its size can bear
 
 
 def has_unit_means(specification: Specification, design: Design) -> bool:
@@ -159,7 +160,9 @@ class _Expansion:
         is_written = text.has_level_blocks
         centred_sources = [name for name in self.responsive if name in self.written_between.variables]
         is_short = bool(self.responsive) and self._is_short_panel()
-        self.is_unrestricted = is_short and not centred_sources and self._can_bear_unrestricted_sources()
+        self.source_form = self._source_form(bool(centred_sources)) if is_short else "autoregression"
+        self.is_unrestricted = self.source_form == "unrestricted"
+        self.has_second_source_lag = self.source_form in ("second order", "centred second order")
         if is_written:
             # Without a unit mean, the differences between units would pass for an autoregression.
             have_means = {*self.written_between.variables, *(text.modelled if self.order else ())}
@@ -190,14 +193,30 @@ class _Expansion:
             return False
         return waves is not None and waves <= _SHORT_WAVES and not self._is_seasonal_start()
 
+    def _source_form(self, has_centred_sources: bool) -> SourceForm:
+        asked = self.design.source_form
+        if not has_centred_sources and (asked == "unrestricted" if asked else self._can_bear_unrestricted_sources()):
+            return "unrestricted"
+        if self.order != 1 or (self.design.waves or 0) < _WAVES_FOR_SECOND_LAG:
+            return "autoregression"
+        if asked not in (None, "unrestricted"):
+            return asked
+        if not self._can_bear_second_source_lag():
+            return "autoregression"
+        return "second order" if self.text.between is None else "centred second order"
+
     def _can_bear_unrestricted_sources(self) -> bool:
-        if self.design.unrestricted_sources is not None:
-            return self.design.unrestricted_sources
         waves = self.design.waves or 0
         regressors = waves * len(self.start_variables) + len(self.traits) + len(self.person_level)
         parameters = len(self.responsive) * waves * regressors // 2
         has_units = self.design.units is None or self.design.units >= _UNITS_PER_REGRESSOR * regressors
         return has_units and parameters <= _UNRESTRICTED_PARAMETERS and not self.has_random_rows
+
+    def _can_bear_second_source_lag(self) -> bool:
+        """The bias that it removes falls with the waves, so it is small beside the standard error of a few units."""
+        needed = max(3 * len(self.text.all_observed), self.design.waves or 0)
+        has_waves = not self.has_random_rows or (self.design.waves or 0) > _WAVES_FOR_SECOND_LAG
+        return has_waves and (self.design.units is None or self.design.units >= _UNITS_PER_REGRESSOR * needed)
 
     def _is_seasonal_start(self) -> bool:
         if self.start == "free" or self.design.segments is None or self.start_waves <= 2:
@@ -245,7 +264,10 @@ class _Expansion:
             parameters=tuple(parameter for name, parameter in self._parameters.items() if name in used),
             between=self._between_level() if self.is_random else None,
             has_waves=bool(self.start_waves or self.design.by_wave),
+            least_last_wave=(self.design.waves or 0) if self.has_second_source_lag else 0,
+            source_form=self.source_form,
             start_waves=self.start_waves,
+            late_starters=tuple(self.responsive) if self.has_second_source_lag else (),
             start_variables=self.start_variables if self.start_waves else (),
         )
 
@@ -361,13 +383,16 @@ class _Expansion:
             self._add("path", name, cause, wave=wave, is_cross_level=True)
 
     def _add_source_disturbances(self, wave: int | None) -> None:
-        """A chain of regressions keeps the covariance regular where one source is all but a function of others."""
         if self.sources_covary or not self.order:
             self._add_covariances(self.responsive, wave=wave)
-            return
-        for place, name in enumerate(self.responsive):
+        else:
+            self._add_chain(self.responsive, wave)
+
+    def _add_chain(self, names: Sequence[str], wave: int | None) -> None:
+        """A free covariance as a chain of regressions, in which it turns singular only at the bound of a variance."""
+        for place, name in enumerate(names):
             self._add("covariance", name, name, wave=wave)
-            for earlier in self.responsive[:place]:
+            for earlier in names[:place]:
                 self._add("path", name, earlier, wave=wave)
 
     def _add_sources(self) -> None:
@@ -375,7 +400,10 @@ class _Expansion:
             for wave in range(self.start_waves + 1, (self.design.waves or 0) + 1):
                 self._add_unrestricted_wave(wave, self.responsive)
             return
+        if self.has_second_source_lag:
+            self._add_unrestricted_wave(2, self.responsive)
         self._add_source_disturbances(None)
+        lags = {min(self.order, 1), *(row.lag for row in self.text.paths), 2 if self.has_second_source_lag else 0}
         answered = self.outcomes if self.design.feedback else []
         for name in self.responsive:
             self._add_source_intercepts(name)
@@ -388,14 +416,14 @@ class _Expansion:
                 self._add("path", name, random_intercept(name), is_cross_level=True, value=ONE)
                 for cause in self._varying_means():  # covariances would turn indefinite for an age, which needs none
                     self._add("path", name, cause, is_cross_level=True)
-            for lag in sorted({min(self.order, 1), *(row.lag for row in self.text.paths)} - {0}):
+            for lag in sorted(lags - {0}):
                 for cause in (*self.responsive, *answered):
                     self._add("path", name, cause, lag)
 
     def _add_source_intercepts(self, name: str) -> None:
         """The row without a wave is the average of the waves', which is zero beside a mean at level 2."""
         average: Expression | None = ZERO if self.has_means_between and name in self.centred else None
-        waves = range(self.start_waves + 1, (self.design.waves or 0) + 1)
+        waves = range(self.start_waves + self.has_second_source_lag + 1, (self.design.waves or 0) + 1)
         if name in self.with_means_by_wave and waves:
             earlier = add(ZERO, *(self._add("intercept", name, wave=wave) for wave in waves[:-1]))
             last = self._add("intercept", name, wave=waves[-1], value=None if average is None else negate(earlier))
@@ -414,6 +442,8 @@ class _Expansion:
             if self._has_mean_at_start(name):
                 self._add("intercept", name, wave=wave, is_shown=is_shown)
             with_means = self.start == "conditional" and not self._is_latent_walk(name)
+            if self.source_form == "centred second order" and wave > self.start_waves:
+                with_means = name in self.uncentred
             self._add_causes_from_the_unit(name, wave, with_means, is_shown)
             for cause in self.known:
                 if cause not in self.traits and not self._is_wave_constant(cause):
@@ -425,7 +455,11 @@ class _Expansion:
 
     def _add_start(self, wave: int) -> None:
         self._add_unrestricted_wave(wave, self.start_variables)
-        self._add_covariances(self.outcomes, wave=wave, is_shown=self.is_asked_for)
+        # Given the unit means it is often singular. Without level blocks, and with rv, the fit moves it to level 2.
+        if self.text.has_level_blocks and not (self.has_random_rows or self.is_asked_for):
+            self._add_chain(self.outcomes, wave)
+        else:
+            self._add_covariances(self.outcomes, wave=wave, is_shown=self.is_asked_for)
         for name in self.outcomes:
             for source in self.responsive:
                 self._add("path", name, source, wave=wave)

@@ -79,6 +79,15 @@ def _require_short(number: Fraction) -> Fraction:
     return number
 
 
+def is_affine(expression: Expression) -> bool:
+    """Whether it is a number plus multiples of parameters."""
+    if not isinstance(expression, Call):
+        return True
+    varying = [argument for argument in expression.arguments if not isinstance(argument, Fraction)]
+    is_sum = expression.function == "+" or (expression.function == "*" and len(varying) == 1)
+    return is_sum and all(map(is_affine, varying))
+
+
 def negate(expression: Expression) -> Expression:
     return multiply(-ONE, expression)
 

@@ -24,6 +24,12 @@ def row_name(kind: Kind, left: str, right: str, lag: int) -> str:
     return f"{left} ~ {lagged_name(right, lag) if lag else right}"
 
 
+# The equations of a panel's sources, from the freest. With a second lag that the text lacks, their second wave is a
+# regression on the first and the unit means. It is "centred" without those, which keeps a level 2 of the text well
+# determined, and errs only if the start is out of equilibrium and the second lag matters too.
+SourceForm: TypeAlias = Literal["unrestricted", "second order", "centred second order", "autoregression"]
+
+
 class Row(NamedTuple):
     """One cell of C, Bk, Omega or nu, at one level, and in every group and wave unless it names one.
 
@@ -177,8 +183,11 @@ class Specification:
     has_level_blocks: bool = False
     groups: tuple[str, ...] = ()
     has_waves: bool = False
+    least_last_wave: int = 0  # up to which each wave counts as a regime, even without rows of its own
+    source_form: SourceForm = "autoregression"
     start_waves: int = 0  # the first waves, in which `start_variables` have only rows of that wave
     start_variables: tuple[str, ...] = ()
+    late_starters: tuple[str, ...] = ()  # sources with a lag more than the text, whose start takes one more wave
     terms: tuple[DataTerm, ...] = ()  # each after its arguments
     group_equal: tuple[str, ...] = ()
     categories: tuple[tuple[str, tuple[str, ...]], ...] = ()  # of each term that was expanded to dummies
@@ -195,7 +204,7 @@ class Specification:
     @cached_property
     def last_wave(self) -> int:
         """The last wave that has rows of its own, or 0."""
-        return max((row.wave or 0 for row in self.rows), default=0) if self.has_waves else 0
+        return max([self.least_last_wave, *(row.wave or 0 for row in self.rows)]) if self.has_waves else 0
 
     def regime(self, level: int = 1, group: str | None = None, wave: int | None = None) -> Specification:
         """The rows that hold at one level, in one group and in one wave, over the same parameters.
@@ -203,6 +212,7 @@ class Specification:
         Without a wave, those that every wave after the start shares.
         """
         replaced = set(self.start_variables) if wave is not None and wave <= self.start_waves else set()
+        starting = self.late_starters if wave == self.start_waves + 1 else ()
         cells: dict[tuple[str, str, str, int, bool], Row] = {}
         for row in self.rows:
             if row.level != level or row.group not in (None, group) or row.wave not in (None, wave):
@@ -210,7 +220,7 @@ class Specification:
             cell = (row.kind, row.left, row.right, row.lag, row.is_cross_level)
             if row.wave is not None:
                 cells[cell] = row
-            elif not replaced or row.holds_at_start(replaced):
+            elif row.left not in starting and (not replaced or row.holds_at_start(replaced)):
                 cells.setdefault(cell, row)
         roles = (self.between or Level())._asdict() if level == 2 else {}
         rows = tuple(cells.values())

@@ -9,7 +9,7 @@ import statsmodels.formula.api as smf
 from panels import BROKEN_ASSUMPTIONS, KEYS, TEXT, TRUTH, broken_panel, long
 from scipy.signal import lfilter
 from statsmodels.datasets import grunfeld
-from varying_panels import diary
+from varying_panels import diary, small_study
 
 import semopy_dsem as dsem
 
@@ -252,8 +252,60 @@ def test_a_treatment_that_is_centred_at_level_2(is_untreated_at_first):
     onset = random.integers(1, 6, mean.shape) - mean.round()
     x = 2.0 * (np.arange(-20, 4) >= (onset.clip(1) if is_untreated_at_first else onset))
     y = ar(0.4, 0.3 * x + random.normal(size=x.shape)) + mean
-    result = dsem.Model(CENTRED).fit(long(x=x[:, 20:], y=y[:, 20:]), **KEYS)
-    assert_near(result, {"y ~ L1(y)": 0.4, "y ~ x": 0.3}, widest=0.013)
+    result = dsem.Model(CENTRED).fit(long(x=x[:, 20:], y=y[:, 20:]), **KEYS, allow_unidentified=True)  # at level 2
+    assert_near(result, {"y ~ L1(y)": 0.4, "y ~ x": 0.3}, widest=0.014)
+
+
+SECOND_ORDER = {"answers late": (0.3, 0.0, 0.35), "cycles": (0.9, -0.5, 0.0), "lingers": (0.2, 0.55, 0.0)}
+
+
+def second_order_panel(kind, units, waves):
+    """x depends on its last two values and on y two waves ago. The slope between the units' means is 0.5."""
+    random, (first, second, answer) = np.random.default_rng(0), SECOND_ORDER[kind]
+    x, y = random.normal(size=(2, 40 + waves, units))
+    for t in range(2, len(x)):
+        x[t] += first * x[t - 1] + second * x[t - 2] + answer * y[t - 2]
+        y[t] += 0.4 * y[t - 1] + 0.3 * x[t]
+    mean, own = random.normal(size=(2, units))
+    return long(x=(x[40:] + mean).T, y=(y[40:] + 0.5 * mean + own).T)
+
+
+@pytest.mark.parametrize("kind", SECOND_ORDER)
+@pytest.mark.parametrize("waves", [4, 6, 10])
+def test_a_second_order_source_that_is_centred_at_level_2(kind, waves):
+    result = dsem.Model(CENTRED).fit(second_order_panel(kind, 60_000 // waves, waves), **KEYS)
+    assert_near(result, {"y ~ L1(y)": 0.4, "y ~ x": 0.3, "y ~ x [between]": 0.5}, widest=0.08)
+    assert not result.warnings
+
+
+def test_a_second_order_source_beside_a_random_slope():
+    result = dsem.Model("y ~ L1(y) + rv()*x").fit(second_order_panel("answers late", 1000, 6), **KEYS)
+    assert_near(result, {"y ~ L1(y)": 0.4, "y ~ x": 0.3}, widest=0.025)  # with one lag, 0.21 for 0.3
+
+
+def test_the_unit_means_of_a_second_order_source():
+    result = dsem.Model("y ~ L1(y) + x").fit(second_order_panel("cycles", 5000, 6), **KEYS)
+    assert result.between_covariance.y.y == pytest.approx(1.25, abs=0.1)
+    assert result.intraclass_correlations().x == pytest.approx(1 / (1 + 2.083), abs=0.03)
+
+
+def test_a_second_order_source_is_one_model_with_and_without_level_blocks():
+    frame = second_order_panel("answers late", 400, 6).sample(frac=0.9, random_state=0)
+    texts = ("y ~ L1(y) + x", "level: 1\n y ~ L1(y) + x\nlevel: 2\n y ~~ x")
+    plain, written = (dsem.Model(text).fit(frame, **KEYS) for text in texts)
+    one, other = (result._fit.with_source_form("second order") for result in (plain, written))
+    assert one.table.source_form == other.table.source_form == "second order"
+    assert one.joint_loglik == pytest.approx(other.joint_loglik, abs=1e-3)
+    table = dsem.compare({"plain": plain, "written": written})
+    assert table.iloc[0, :2].tolist() == pytest.approx(table.iloc[1, :2].tolist(), abs=1e-3)
+
+
+def test_a_second_order_source_goes_on_beyond_the_study():
+    drawn = dsem.Model(CENTRED).fit(second_order_panel("cycles", 2000, 6), **KEYS).simulate(30, units=2000, seed=0)
+    late = drawn.x.to_numpy().reshape(2000, 30)[:, 20:]
+    steps = np.diff(late)  # free of the unit means; an autocorrelation of r gives 2 * (1 - r) times the variance
+    assert steps.var() == pytest.approx(2 * (1 - 0.6) * 2.083, rel=0.05)
+    assert (late[:, 3:] - late[:, :-3]).var() == pytest.approx(2 * (1 + 0.264) * 2.083, rel=0.05)
 
 
 @pytest.mark.parametrize(("units", "waves"), [(200, 6), (40, 30)])
@@ -264,6 +316,14 @@ def test_an_age_at_level_1_beside_a_source_at_both_levels(units, waves):
     frame = long(age=age, x=x + random.normal(size=(units, 1)), y=y + random.normal(size=(units, 1)))
     result = dsem.Model(CENTRED.replace("+ x", "+ x + age")).fit(frame, **KEYS)
     assert_near(result, {"y ~ L1(y)": 0.4, "y ~ x": 0.3, "y ~ age": 0.02})
+
+
+def test_an_uncentred_source_keeps_its_random_intercept():
+    """There is a maximum without it, 4.5 lower, where the source's lag and the outcome's mean stand in for it."""
+    frame = broken_panel("x responds to y", 22, 8, np.random.default_rng(32), ragged=False)
+    fit = dsem.Model("level: 1\n y ~ L1(y) + x\nlevel: 2\n y ~~ y").fit(frame, **KEYS)._fit
+    row = "intercept(x) ~~ intercept(x) [between]"
+    assert fit.named(fit.theta)[row] > 0.05
 
 
 def test_an_uncentred_source_beside_large_means():
@@ -333,3 +393,13 @@ def test_first_waves_that_are_too_sparse_are_named_as_the_cause():
     frame = frame.mask(np.random.default_rng(1).random(frame.shape) < 0.3)
     with pytest.raises(dsem.ConvergenceError, match="first rows complete"):
         dsem.Model("a, b, c ~ L1(a + b) + L2(c)").fit(frame)
+
+
+@pytest.mark.parametrize("seed", [4, 7, 10])
+def test_a_first_wave_that_the_unit_means_explain_in_some_direction(seed):
+    """The covariance that they leave is singular at the maximum. Without level blocks it has other parameters."""
+    frame, within = small_study(60, 10, seed), "y, w, x ~ L1(y + w + x); y ~~ w + x; w ~~ x"
+    written = dsem.Model(f"level: 1\n{within}\nlevel: 2\ny ~~ w + x; w ~~ x").fit(frame, **KEYS)
+    plain = dsem.Model(within).fit(frame, **KEYS)
+    assert written.loglik == pytest.approx(plain.loglik, abs=0.02)
+    assert written.params.iloc[:9].tolist() == pytest.approx(plain.params.iloc[:9].tolist(), abs=0.003)

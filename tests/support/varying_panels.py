@@ -129,3 +129,18 @@ def mixed_bag(seed, units=40, waves=7, days=1, missed=0.12):
     columns = {name: values[4:].transpose(1, 2, 0) for name, values in (series | {"p": 1 + p, "q": q}).items()}
     outcome = np.where(random.random(units) < missed, np.nan, 3 * slope + random.normal(0, 0.5, units))
     return long_frame(columns, {"trait": trait, "outcome": outcome})
+
+
+def small_study(units, waves, seed, days=1):
+    """Four series whose slopes and variances differ a little between units, with 15% of the rows missed."""
+    random, eye = np.random.default_rng(seed), np.eye(4)
+    average = eye * random.uniform(0.2, 0.55, 4) + random.normal(size=(4, 4)) * 0.08 * (1 - eye)
+    paths = average + 0.1 * random.normal(size=(units, 1, 4, 4)) * (eye * 0.5 + 0.5)
+    values = random.normal(size=(waves + 20, units, days, 4)) @ np.linalg.cholesky(0.75 * eye + 0.25).T
+    values *= np.exp(0.2 * random.normal(size=(units, 1, 4)))
+    for t in range(1, len(values)):
+        values[t] += (paths @ values[t - 1][..., None])[..., 0]
+    means = random.normal(size=(units, 1, 4)) @ np.linalg.cholesky(0.6 * eye + 0.4).T * random.uniform(0.5, 1.2, 4)
+    frame = pd.MultiIndex.from_product(map(range, (units, days, waves)), names=["id", "day", "t"]).to_frame(index=False)
+    frame[list("ywxz")] = (values[20:] + means).transpose(1, 2, 0, 3).reshape(-1, 4)
+    return frame.assign(arm=frame.id % 2).sample(frac=0.85, random_state=seed).sort_index()

@@ -80,7 +80,7 @@ def _population(fit: Fit, steps: int, has_given_sources: bool) -> Population:
     # A short panel's sources have equations for its waves alone. Later ones follow an autoregression.
     longer = fit.with_source_means
     table = given_sources(longer) if has_given_sources else longer.table
-    if any((row.wave or 0) > table.start_waves for row in table.paths) and not has_given_sources:
+    if table.source_form == "unrestricted" and not has_given_sources:
         raise OptionError(
             f"The sources' equations end at wave {table.last_wave}. Pass sources=, or ask for fewer steps."
         )

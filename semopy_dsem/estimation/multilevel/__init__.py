@@ -9,6 +9,7 @@ from .panel import Panel
 from .pieces import cut
 from .problem import PanelData, PanelProblem
 from .random_rows import scaled_covariances
+from .search import has_lost_a_unit_mean, search
 from .starting_values import PanelStarts
 from .study import Study
 
@@ -33,7 +34,9 @@ __all__ = [
     "entries",
     "fit_panel",
     "groups_of",
+    "has_lost_a_unit_mean",
     "panel_at",
     "scaled_covariances",
+    "search",
     "times",
 ]

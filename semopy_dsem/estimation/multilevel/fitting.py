@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,18 +16,16 @@ from ...phrases import counted
 from ...system import Floats
 from ..identification import conventional_signs, unidentified_rows
 from ..linear_algebra import regularised
-from ..optimize import Likelihood, OptimizeResult, SearchResult, maximise_from, multistart, sandwich, uncertainty
+from ..optimize import Likelihood, OptimizeResult, SearchResult, sandwich, uncertainty
 from ..robust_errors import clustered, default_errors, lost_cells_factor, require_clusters
 from ..troubleshooting import left_open_by_data, search_warnings
 from .given_sources import source_parameters
 from .likelihood import PanelLikelihood
 from .panel_fit import PanelFit, point_at, used_rows
 from .problem import PanelProblem
-from .starting_values import PanelStarts, start_with
+from .search import search
+from .starting_values import start_with
 from .troubleshooting import failure, panel_warnings, undetermined
-
-_PLAIN_STARTS, _MULTIMODAL_STARTS = 3, 12
-_CELLS_PER_PARAMETER = 100
 
 
 def fit_panel(
@@ -48,7 +45,7 @@ def fit_panel(
         likelihood, optimum, own_notes = maximise_marginal_likelihood(problem, start)
         found, notes = SearchResult(optimum), notes + own_notes
     else:
-        likelihood, found = problem.likelihood, _search(problem, start)
+        likelihood, found = problem.likelihood, search(problem, start)
     if likelihood is None or (optimum := found.optimum) is None or not optimum.is_maximum:
         raise failure(problem, found.optimum)
     fit = _assemble(verdicts, problem, options, likelihood, optimum, kind)
@@ -64,7 +61,7 @@ def panel_at(verdicts: Verdicts, problem: PanelProblem, options: FitOptions, val
         point = point_at(problem, start_with(problem, values))
     else:
         rest = problem.holding(values)
-        optimum = _search(rest, values).optimum if len(rest.free) else None
+        optimum = search(rest, values).optimum if len(rest.free) else None
         if len(rest.free) and (optimum is None or not optimum.is_maximum):
             raise failure(rest, optimum)
         theta = rest.theta(np.zeros(0) if optimum is None else optimum.point.internal)
@@ -78,33 +75,6 @@ def panel_at(verdicts: Verdicts, problem: PanelProblem, options: FitOptions, val
 def _has_expectation(likelihood: Likelihood) -> bool:
     """Where the expected information is only approximate, the observed one estimates it better."""
     return not isinstance(likelihood, PanelLikelihood) or likelihood.has_exact_expectation
-
-
-def _search(problem: PanelProblem, start: Mapping[str, float] | None) -> SearchResult:
-    likelihood, constraints = problem.likelihood, problem.constraints
-    if start is not None and (optimum := maximise_from(likelihood, constraints, start_with(problem, start))):
-        return SearchResult(optimum)
-    starts = PanelStarts(problem)
-    hints = starts.hints
-    if not hints.has_endogenous_causes and hints.cells > _CELLS_PER_PARAMETER * len(problem.free):
-        hints = replace(hints, has_latents=False)  # on so much data, the start from principal components is near
-    is_multimodal = hints.is_nonlinear or (
-        hints.has_endogenous_causes and (hints.has_latents or not hints.is_instrumented)
-    )
-    queue = islice(starts, _MULTIMODAL_STARTS if is_multimodal else _PLAIN_STARTS)
-    found = multistart(likelihood, constraints, queue, hints)
-    if found.optimum is not None and _has_lost_a_unit_mean(problem, found.optimum):
-        other = multistart(likelihood, constraints, queue, hints)
-        if other.optimum and other.optimum.is_maximum and other.optimum.point.value > found.optimum.point.value + 1e-6:
-            return other
-    return found
-
-
-def _has_lost_a_unit_mean(problem: PanelProblem, optimum: OptimizeResult) -> bool:
-    """A high autoregression can take its place, at a maximum that need not be the highest."""
-    panel = problem.panel
-    variances = (row for row in panel.table.covariances if row.level == 2 and row.is_variance and not row.is_implicit)
-    return bool(panel.lagged) and any(panel.parameter_place.get(row.value, -1) in optimum.binding for row in variances)
 
 
 def _kind_of_errors(problem: PanelProblem, options: FitOptions) -> tuple[str, list[str]]:

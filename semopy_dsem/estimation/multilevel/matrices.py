@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ...syntax import Call
+from ...syntax import is_affine
 from ...system import Flags, Floats, VectorFunction, multipliers
 from .intercepts import Intercepts, RegimeRows
 from .panel import Panel
@@ -80,7 +80,7 @@ class Cells:
         self.constant_column, self.effect_column = 2 * size + lags, 2 * size + lags + known
         self.parameters = len(table.parameters)
         self.row_values = VectorFunction([row.value for row in table.rows], table)
-        self.is_linear = not self.has_presample and not any(isinstance(row.value, Call) for row in table.rows)
+        self.is_linear = not self.has_presample and all(is_affine(row.value) for row in table.rows)
         self._presample = _Presample(panel, start == "zero", diffuse) if self.has_presample else None
 
         self._base = np.zeros(self.size)

@@ -17,7 +17,7 @@ from ...data import Series
 from ...errors import DataError, DsemError
 from ...identifiability import Verdicts
 from ...options import FitOptions
-from ...syntax import Parameter, Row
+from ...syntax import Parameter, Row, SourceForm
 from ...system import Flags, Floats, Integers, VectorFunction
 from ..fit import Counts, FinalState, Fit, LevelMoments, PredictionErrors, ScoreTests, UnitEstimates
 from ..linear_algebra import guarded
@@ -103,15 +103,10 @@ class PanelFit(Fit):
             with guarded():
                 model = saturated_model(self.problem, self.outcomes)
                 data = PanelData(model, self.series, options, self.problem.data.rows)
-                design = data.study.design._replace(unrestricted_sources=self._has_unrestricted_sources)
+                design = data.study.design._replace(source_form=self.table.source_form)
                 return _fit(Verdicts(model, {}, {}), PanelProblem(data, design), options)
         except DsemError:
             return self
-
-    @property
-    def _has_unrestricted_sources(self) -> bool:
-        later = (row for row in self.table.paths if (row.wave or 0) > self.table.start_waves)
-        return any(row.is_cross_level and row.is_implicit and row.left in self.modelled_sources for row in later)
 
     @property
     def joint_parameters(self) -> int:
@@ -135,11 +130,14 @@ class PanelFit(Fit):
     @cached_property
     def with_source_means(self) -> PanelFit:
         """Unrestricted sources have no unit means, so the levels are described by a fit in which they follow a VAR."""
-        if not self._has_unrestricted_sources:
+        return self.with_source_form("second order") if self.table.source_form == "unrestricted" else self
+
+    def with_source_form(self, form: SourceForm) -> PanelFit:
+        if form == self.table.source_form:
             return self
         options = replace(self.options, allow_unidentified=True)
         written = {name: value for name, value in self.named(self.theta).items() if "[" not in name}
-        design = self.problem.design._replace(unrestricted_sources=False)
+        design = self.problem.design._replace(source_form=form)
         try:
             with guarded():
                 return _fit(self.verdicts, PanelProblem(self.problem.data, design), options, written)

@@ -16,7 +16,7 @@ import pandas as pd
 
 from ...data import Column, Series
 from ...errors import DsemError
-from ...syntax import Specification
+from ...syntax import Specification, random_intercept
 from ...system import Floats, Integers
 from ..optimize import SearchHints
 from ..prepare.pairwise import pairwise_products, unit_means
@@ -27,6 +27,7 @@ from .problem import PanelProblem
 _ROWS = 5000
 _LATENT_VARIANCE = 0.3  # standardised
 _EFFECT_VARIANCE = 0.01
+_PERSISTENCES = (0.4, 0.8)  # by turns, of a source whose mean is its random intercept over one less this
 
 Named = dict[str, float]
 
@@ -47,14 +48,15 @@ class PanelStarts:
     def __init__(self, problem: PanelProblem) -> None:
         self.problem, study, table = problem, problem.data.study, problem.table
         between = table.between.variables if table.between else ()
-        self._centred = [name for name in between if name in table.observed and name in study.columns]
+        self._uncentred = {random_intercept(name): name for name in study.columns if random_intercept(name) in between}
+        centred = [name for name in between if name in table.observed and name in study.columns]
         values = np.column_stack(list(study.columns.values()))
         values -= ColumnMoments.of(values).means
         self._means = dict(zip(study.columns, unit_means(values, study.unit, study.units).T, strict=True))
         # A unit's mean holds some of its noise, and the more so the fewer its rows.
         self._share = 1 - min(0.7, 1.5 * study.units / max(int(problem.panel.is_seen.sum()), 1))
         self._within = dict(zip(study.columns, values.T, strict=True))
-        for name in self._centred:
+        for name in (*centred, *self._uncentred.values()):
             self._within[name] = self._within[name] - self._share * self._means[name][study.unit]
         self._searches = [self._search_within(group) for group in problem.panel.groups]
         self._searches += [self._search_between(group) for group in problem.panel.groups if table.has_level_blocks]
@@ -77,11 +79,11 @@ class PanelStarts:
         random = np.random.default_rng(0)
         for count, candidates in enumerate(zip(*(starts for starts, _ in self._searches), strict=False)):
             spread = random.uniform(0.2, 1.5) if count else 1.0
-            yield (self._internal(self._named(versions, spread)) for versions in zip(*candidates, strict=False))
+            yield (self._internal(self._named(versions, spread, count)) for versions in zip(*candidates, strict=False))
 
     def first_with(self, values: Mapping[str, float]) -> Floats:
         versions = tuple(next(next(starts)) for starts, _ in self._searches)
-        return self._internal(self._named(versions, 1.0) | dict(values))
+        return self._internal(self._named(versions, 1.0, 0) | dict(values))
 
     def _search(
         self, model: Specification, columns: dict[str, Floats], bounds: Integers
@@ -139,13 +141,17 @@ class PanelStarts:
         covariance = 0.9 * covariance + np.diag(0.1 * covariance.diagonal() + _EFFECT_VARIANCE * scale**2)
         return {(one, other): covariance[i, j] for i, one in enumerate(names) for j, other in enumerate(names)}
 
-    def _named(self, searched: tuple[Named, ...], spread: float) -> Named:
-        table, scale = self.problem.table, self.problem.panel.scale
+    def _named(self, searched: tuple[Named, ...], spread: float, count: int) -> Named:
+        table, scale, persistence = self.problem.table, self.problem.panel.scale, _PERSISTENCES[count % 2]
         values = {name: value for part in reversed(searched) for name, value in part.items()}
         for row in table.rows:
             if not isinstance(row.value, str):
                 continue
-            if row.wave is not None and (unsplit := row.value.removesuffix(f" [wave {row.wave}]")) in values:
+            if row.is_variance and (source := self._uncentred.get(row.left)):
+                values[row.value] = spread * self._between_covariance[source, source] * (1 - persistence) ** 2
+            elif row.is_cross_level and self._uncentred.get(row.right) == row.left:
+                values[row.value] = 1 / (1 - persistence) if row.wave == 1 else 1.0
+            elif row.wave is not None and (unsplit := row.value.removesuffix(f" [wave {row.wave}]")) in values:
                 if row.left not in table.start_variables or row.wave > table.start_waves:
                     values[row.value] = values[unsplit]
             elif row.level == 2 and row.kind == "covariance" and row.value not in values:

@@ -32,7 +32,8 @@ def form_for(table: Specification, design: Design, start: str) -> Form:
     """The factors enter the equations only where all later waves share their paths, and each first one has its own."""
     last_start = (row for row in table.covariances if row.wave == table.start_waves and row.is_variance)
     is_seasonal = table.start_waves > 2 and not any(row.value == row.name for row in last_start)
-    if is_seasonal or "paths" in design.by_wave or design.has_periods or start not in ("conditional", "none"):
+    has_paths_by_wave = table.source_form == "centred second order" or "paths" in design.by_wave
+    if is_seasonal or has_paths_by_wave or design.has_periods or start not in ("conditional", "none"):
         return "root"
     return "intercepts" if design.has_days else "starts first"
 

@@ -24,6 +24,7 @@ _CONVERGED = 1e-11  # squared distance to the maximum, in standard errors
 _NEARLY, _LEVEL = 1e-6, 1e-2
 _MANY_PARAMETERS = 300
 _STALLED, _MOST_STALLS = 1e-8, 8  # along a flat ridge, rounding alone keeps the steps going
+_ROUNDING = 1e-11  # what each row adds to that distance
 _PACE_STEPS, _CRAWL_STEPS = 8, 30
 
 
@@ -145,7 +146,7 @@ class NewtonOptimizer:
         """Newton steps, until the slope and the curvature show a maximum, or the pace cannot catch the `rival`."""
         information, is_cheap, is_settled = self.metric, self.likelihood.has_cheap_information, False
         is_costly = not is_cheap or len(self.metric) > _MANY_PARAMETERS
-        stalls = 0
+        stalls, stalled = 0, min(max(_STALLED, _ROUNDING * self.likelihood.rows), _NEARLY)
         distances: list[float] = []
         values = []
         for _ in range(most_steps or (200 if is_cheap else 30)):
@@ -160,7 +161,7 @@ class NewtonOptimizer:
             if self.constraints.texts:
                 information -= self.constraints.curvature(self.point.internal, self.binding, self.multipliers)
             self.damping = max(self.damping / 100, _LEAST_DAMPING)
-            stalls = stalls + 1 if self.distance < _STALLED else 0
+            stalls = stalls + 1 if self.distance < stalled else 0
             has_moved = stalls < _MOST_STALLS and self._advance(information, _CONVERGED)
             distances.append(self.distance)
             is_close = self.distance <= self.likelihood.rows * (1e-10 if is_cheap else 1e-8)
