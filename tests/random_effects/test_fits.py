@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from varying_panels import autoregressions, coupled_pairs, diary, multilevel_var, responding_source, urges
+from varying_panels import autoregressions, coupled_pairs, diary, multilevel_var, responding_source, small_study, urges
 
 import semopy_dsem as dsem
 from semopy_dsem.data import series_for
@@ -121,3 +121,17 @@ def test_the_start_is_definite_where_the_common_models_level_2_is_not():
 def test_a_stationary_start_is_refused():
     with pytest.raises(dsem.DsemError, match="cannot be used with rv"):
         dsem.Model(SLOPE).fit(autoregressions(9, 30, 10), **KEYS, initial="stationary")
+
+
+@pytest.mark.parametrize("seed", [4, 10])
+def test_steps_that_swing_to_and_fro_settle(seed):
+    frame = small_study(30, 30, seed).rename(columns={"t": "time"})
+    common, varying = (dsem.Model(f"y, w ~ {rv}L1(y + w); y ~~ w").fit(frame, **KEYS) for rv in ("", "rv()*"))
+    assert 0 < varying.loglik - common.loglik < 10
+
+
+def test_effects_that_are_perfectly_correlated_have_a_maximum():
+    text = "level: 1\n y ~ rv(p)*L1(y); y ~~ rv(v)*y\nlevel: 2\n y, p, v ~ arm; y ~~ p + v; p ~~ v"
+    result = dsem.Model(text).fit(small_study(40, 5, 9, days=5), unit="id", time="t", day="day")
+    assert any("singular" in warning for warning in result.warnings)
+    assert 0.03 < result.std_errors["y ~ L1(y)"] < 0.07

@@ -6,7 +6,7 @@ from brute_force_quadrature import unit_integrals
 from varying_panels import autoregressions, diary, mixed_bag, multilevel_var
 
 import semopy_dsem as dsem
-from semopy_dsem.estimation.random_effects import information, refinement
+from semopy_dsem.estimation.random_effects import information, maximisation, refinement
 
 pytestmark = pytest.mark.filterwarnings("ignore::semopy_dsem.DsemWarning")
 
@@ -110,6 +110,7 @@ def test_third_derivatives_give_the_standard_errors_of_differences(monkeypatch):
     """Without them those of the variances are up to 16% too large here."""
     frame, model = diary(4, 60, 6, 6, 2, 0.2, 0.15), dsem.Model(multilevel_var(2))
     quick = model.fit(frame, **KEYS, day="day")
-    monkeypatch.setattr(information, "has_long_series", lambda model: False)
+    for module in (information, maximisation):
+        monkeypatch.setattr(module, "has_long_series", lambda model: False)
     exact = model.fit(frame, **KEYS, day="day").std_errors
-    assert (quick.std_errors / exact)[exact > 0].between(0.96, 1.04).all()
+    assert (quick.std_errors / exact)[exact > 0].between(0.97, 1.03).all()

@@ -47,7 +47,11 @@ class Proposal(NamedTuple):
         that the nodes stay apart where a variance is zero; extrapolating to the true prior undoes that."""
         added = least_spread / np.maximum(approximation.information.diagonal(axis1=1, axis2=2), 1.0)
         added[:, count:] *= LEAST_SPREAD / least_spread
-        prior_root = _root(prior.covariance + added[:, None] * np.eye(added.shape[1]), added.max(axis=1, keepdims=True))
+        # A singular prior may be slightly indefinite. The remedy must be continuous, or differences would see a jump.
+        spread = np.sqrt(added)[:, :, None]
+        prior_root = spread * _root(
+            _at_least(prior.covariance / (spread * spread.mT) + np.eye(spread.shape[1]), 0.5), 0.5
+        )
         raised = Normal(prior.mean, prior_root @ prior_root.mT)
         moved, leading = Extrapolation(approximation, raised, parameters), prior_root[:, :, :count]
         root = _root(np.eye(count) - leading.mT @ moved.information @ leading, 1e-4)

@@ -7,17 +7,18 @@ leaves a quadratic `h' u - u' J u / 2` in its means `u`, which is integrated exa
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ...system import Floats, Integers
 from ..batched_algebra import identity, inverse_and_log_determinant, product, transposed
-from ..multilevel import Entries, Gradients, StateSpace, Update
+from ..multilevel import Gradients, StateSpace, Update
 from .sufficient_statistics import Batch
-from .within_level import Regime, WithinLevel
+from .within_level import Family, WithinLevel
 
 _MOST_THREADS = 4
 _CHUNK_CELLS = 2_000_000  # what one pass of the filter holds at a time, so that it stays in the processor's cache
@@ -65,14 +66,12 @@ class Block:
         within, shape = self.within, effects.shape[1:]
         random, prior_mean = effects[: within.random], effects[within.random :]
         cells, multiplier = within.cells_at(fixed, random)
-        forms = [_ReducedForm(regime, cells, within.shift) for regime in within.regimes]
+        forms = [_ReducedForm(family, cells, within.shift) for family in within.families]
 
         leading = 1 + len(prior_mean)
         deviance, squares, filters = np.zeros(shape), np.zeros((leading, leading, *shape)), []
         for batch in self._batches:
-            regimes = {step.regime for step in batch.steps}
-            systems = {r: StateSpace(*map(batch.owners.select, forms[r].system)) for r in regimes}
-            filters.append(_Filter(batch, systems, within.next_state, leading))
+            filters.append(_Filter(batch, forms, within, leading))
             batch.owners.add(filters[-1].deviance, deviance)
             batch.owners.add(filters[-1].squares, squares)
         value, by_mean, mean_information, moments = _integrate_means(squares, prior_mean, mean_root)
@@ -80,7 +79,8 @@ class Block:
         totals = [StateSpace(*map(np.zeros_like, form.system)) for form in forms]
         for batch, one in zip(self._batches, filters, strict=True):
             for regime, derivatives in one.derivatives(batch.owners.select(moments)).items():
-                for total, part in zip(totals[regime], derivatives, strict=True):
+                family, inputs = within.regimes[regime]
+                for total, part in zip(_with_inputs(totals[family], inputs), derivatives, strict=True):
                     batch.owners.add(part, total)
         by_cell = np.zeros_like(cells)
         for form, derivatives in zip(forms, totals, strict=True):
@@ -98,14 +98,20 @@ class _Filter:
     The log-likelihood is `-(deviance + [1, u] @ squares @ [1, u]) / 2`, without its constant.
     """
 
-    def __init__(self, batch: Batch, systems: Mapping[int, StateSpace], next_state: Entries, leading: int) -> None:
-        self._batch, self._systems, self._next_state, self._leading = batch, systems, next_state, leading
+    def __init__(self, batch: Batch, forms: Sequence[_ReducedForm], within: WithinLevel, leading: int) -> None:
+        next_state, self._size = within.next_state, within.outputs - len(within.shift)
+        self._batch, self._next_state, self._leading = batch, next_state, leading
+        self._systems: dict[int, StateSpace] = {}
+        for regime in {step.regime for step in batch.steps}:
+            family, inputs = within.regimes[regime]
+            system = forms[family].with_older_lags if len(batch.steps) > 1 else forms[family].system
+            self._systems[regime] = StateSpace(*map(batch.owners.select, _with_inputs(system, inputs)))
         self._steps: list[tuple[Floats | None, Floats | None, Update | None]] = []
-        shape = next(iter(systems.values())).noise.shape[2:]
+        shape = next(iter(self._systems.values())).noise.shape[2:]
         self.deviance, self.squares = np.zeros(shape), np.zeros((leading, leading, *shape))
         state, covariance = batch.state, None
         for step in batch.steps:
-            mean, joint, with_state = systems[step.regime].predict(step.inputs, state, covariance)
+            mean, joint, with_state = self._systems[step.regime].predict(step.inputs, state, covariance)
             update = Update(mean, joint, step.observation) if step.observation else None
             self._steps.append((state, with_state, update))
             if update is None:
@@ -120,7 +126,11 @@ class _Filter:
 
     def derivatives(self, moments: Floats) -> dict[int, StateSpace]:
         """Of the log-likelihood, averaged over unit means with `E [1, u]' [1, u] = moments`."""
-        totals = {regime: StateSpace(*map(np.zeros_like, system)) for regime, system in self._systems.items()}
+        size = self._size  # the rows that only age a lag have no parameters
+        totals = {
+            regime: StateSpace(*map(np.zeros_like, (transition[:size], forcing[:size], noise[:size, :size])))
+            for regime, (transition, forcing, noise) in self._systems.items()
+        }
         later: Gradients | None = None
         for step, (state, with_state, update) in zip(self._batch.steps[::-1], self._steps[::-1], strict=True):
             system, total = self._systems[step.regime], totals[step.regime]
@@ -131,12 +141,12 @@ class _Filter:
             else:
                 assert later is not None  # a piece ends with an observation
                 by_mean, by_joint = self._placed(later, len(system.noise))
-            total.noise[...] += by_joint
-            total.forcing[...] += product(by_mean[:, : step.inputs.shape[1]], transposed(step.inputs))
+            total.noise[...] += by_joint[:size, :size]
+            total.forcing[...] += product(by_mean[:size, : step.inputs.shape[1]], transposed(step.inputs))
             if state is not None:
-                total.transition[...] += product(by_mean[:, : state.shape[1]], transposed(state))
+                total.transition[...] += product(by_mean[:size, : state.shape[1]], transposed(state))
             if state is not None and with_state is not None:
-                total.transition[...] += 2 * product(by_joint, with_state)
+                total.transition[...] += 2 * product(by_joint[:size], with_state)
                 later = system.backward(by_mean[:, : state.shape[1]], by_joint)
         return totals
 
@@ -148,6 +158,10 @@ class _Filter:
         whole = np.zeros((size, *by_mean.shape[1:])), np.zeros((size, size, *by_mean.shape[2:]))
         whole[0][places], whole[1][places[:, None], places] = by_mean, by_covariance
         return whole
+
+
+def _with_inputs(system: StateSpace, inputs: slice) -> StateSpace:
+    return system._replace(forcing=system.forcing[:, inputs])
 
 
 def _integrate_means(squares: Floats, prior_mean: Floats, root: Floats) -> tuple[Floats, Floats, Floats, Floats]:
@@ -167,32 +181,35 @@ def _integrate_means(squares: Floats, prior_mean: Floats, root: Floats) -> tuple
 
 
 class _ReducedForm:
-    """A regime's equations solved for their own variables, at every node."""
+    """A family's equations solved for their own variables, at every node."""
 
-    def __init__(self, regime: Regime, cells: Floats, shift: Floats) -> None:
-        self._regime, self._lags, shape = regime, shift.shape[1], cells.shape[1:]
-        self._slopes, self._noise = cells[regime.slopes], cells[regime.omega]
+    def __init__(self, family: Family, cells: Floats, shift: Floats) -> None:
+        self._family, self._shift = family, shift
+        self._slopes, noise = cells[family.slopes], cells[family.omega]
         self._impact = None
-        if regime.current is not None:
-            self._impact = inverse_and_log_determinant(identity(len(regime.omega)) - cells[regime.current])[0]
+        if family.current is not None:
+            self._impact = inverse_and_log_determinant(identity(len(family.omega)) - cells[family.current])[0]
             self._slopes = product(self._impact, self._slopes)
-            self._noise = product(self._impact, product(self._noise, transposed(self._impact)))
-        self.system = StateSpace(self._slopes[:, : self._lags], self._slopes[:, self._lags :], self._noise)
-        if len(shift):
-            kept, none = (0, len(shift)), (0, 0)
-            self.system = StateSpace(
-                np.concatenate([self.system.transition, np.broadcast_to(shift[:, :, None, None], shift.shape + shape)]),
-                np.pad(self.system.forcing, (kept, none, none, none)),
-                np.pad(self._noise, (kept, kept, none, none)),
-            )
+            noise = product(self._impact, product(noise, transposed(self._impact)))
+        self.system = StateSpace(self._slopes[:, : shift.shape[1]], self._slopes[:, shift.shape[1] :], noise)
+
+    @cached_property
+    def with_older_lags(self) -> StateSpace:
+        """With the rows that carry them to a further step."""
+        if not len(self._shift):
+            return self.system
+        (transition, forcing, noise), kept, none = self.system, (0, len(self._shift)), (0, 0)
+        shift = np.broadcast_to(self._shift[:, :, None, None], self._shift.shape + noise.shape[2:])
+        padded = np.pad(forcing, (kept, none, none, none)), np.pad(noise, (kept, kept, none, none))
+        return StateSpace(np.concatenate([transition, shift]), *padded)
 
     def set_gradient(self, by_cell: Floats, derivatives: StateSpace) -> None:
-        regime, size = self._regime, len(self._noise)
-        by_slopes = np.concatenate([derivatives.transition[:size], derivatives.forcing[:size]], axis=1)
-        by_noise = derivatives.noise[:size, :size]
+        family, by_noise = self._family, derivatives.noise
+        by_slopes = np.concatenate([derivatives.transition, derivatives.forcing], axis=1)
         if self._impact is not None:
             back = transposed(self._impact)
             by_slopes, by_noise = product(back, by_slopes), product(back, by_noise)
-            by_cell[regime.current] = product(by_slopes, transposed(self._slopes)) + 2 * product(by_noise, self._noise)
+            through_noise = 2 * product(by_noise, self.system.noise)
+            by_cell[family.current] = product(by_slopes, transposed(self._slopes)) + through_noise
             by_noise = product(by_noise, self._impact)
-        by_cell[regime.slopes], by_cell[regime.omega] = by_slopes, by_noise
+        by_cell[family.slopes], by_cell[family.omega] = by_slopes, by_noise

@@ -11,7 +11,7 @@ from __future__ import annotations
 import numpy as np
 
 from ...system import Floats
-from ..linear_algebra import invert, symmetric, zero_filled
+from ..linear_algebra import Factor, invert, regularised, symmetric, zero_filled
 from ..multilevel import times
 from ..optimize import DIFFERENCE_STEP, report_step
 from .approximate_likelihood import ApproximatePoint, point_of
@@ -22,6 +22,8 @@ from .refinement import are_differences_cheap, has_long_series, rule_for_differe
 _LEVEL_1_STEP = 1e-5  # in standard errors of complete data
 _AXIS_LENGTH = 0.5  # in sampling errors
 _FEW_AXES, _ROWS_FOR_ALL_AXES = 12, 60
+_NEARLY_NORMAL = 0.01  # a variance of the log weights
+_WEAK = 0.6  # a share of the complete data's information
 
 
 def with_curvature(model: MarginalLikelihood, integration: Integration, scales: Floats) -> Integration:
@@ -71,29 +73,43 @@ def _gradient(
     return np.concatenate(parts)
 
 
-def missed_information(model: MarginalLikelihood, integration: Integration, scales: Floats) -> Floats:
-    """The observed information less that of the approximate likelihood, which must have its curvature."""
+def missed_information(
+    model: MarginalLikelihood, integration: Integration, scales: Floats, *, is_rough: bool = False
+) -> Floats:
+    """The observed information less that of the approximate likelihood, which must have its curvature.
+
+    If it `is_rough`, short series get it only in the directions of which the data say little, where it matters most.
+    """
     if has_long_series(model) and (model.within.random > 2 or not are_differences_cheap(model, integration.rule)):
         return _by_third_derivatives(model, integration)
-    return _by_differences(model, integration, scales)
+    rule = rule_for_differences(model, integration.rule)
+    if not is_rough or has_long_series(model) or (point := point_of(model, integration)) is None:
+        return _by_differences(model, integration, rule, np.diag(scales), np.diag(1 / scales))
+    if integration.integral.weight_variance.max() < _NEARLY_NORMAL:
+        rule = rule._replace(points=min(rule.points, 3))
+    metric = regularised(point.metric())
+    shares, directions = Factor(metric).eigen(point.observed_information())
+    weak = directions[:, shares < _WEAK]
+    return _by_differences(model, integration, rule, weak, metric @ weak)
 
 
-def _by_differences(model: MarginalLikelihood, integration: Integration, scales: Floats) -> Floats:
-    size, rule = len(scales), rule_for_differences(model, integration.rule)
+def _by_differences(
+    model: MarginalLikelihood, integration: Integration, rule: Rule, directions: Floats, duals: Floats
+) -> Floats:
+    """Right along the `directions` and between them and all others. `duals.T @ directions` is the identity."""
 
     def exact_at(internal: Floats) -> ApproximatePoint | None:
         return point_of(model, model.integrate(internal, integration.proposals, rule, is_near=True))
 
-    missed, base = np.zeros((size, size)), exact_at(integration.internal)
+    along, base = np.zeros(directions.shape), exact_at(integration.internal)
     if base is None:
-        return missed
-    for j in range(size):
-        step = DIFFERENCE_STEP * scales[j]
-        internal = base.internal + step * (np.arange(size) == j)
+        return np.zeros((len(directions),) * 2)
+    for j, direction in enumerate(directions.T):
+        internal = base.internal + DIFFERENCE_STEP * direction
         exact, modelled = exact_at(internal), base.likelihood.at(internal)
         if exact is not None and modelled is not None:
-            missed[:, j] = (modelled.score - exact.score) / step
-    return symmetric(missed)
+            along[:, j] = (modelled.score - exact.score) / DIFFERENCE_STEP
+    return symmetric((2 * along - duals @ (directions.T @ along)) @ duals.T)
 
 
 def _by_third_derivatives(model: MarginalLikelihood, integration: Integration) -> Floats:

@@ -86,10 +86,8 @@ class MarginalLikelihood:
         return np.flatnonzero(is_used.diagonal() & ((is_used & is_used.diagonal()).sum(axis=1) > 1))
 
     def metric(self, internal: Floats, values: Floats, prior: Normal) -> Floats:
-        within, values = self.within, values.copy()
-        average = prior.mean[:, : within.random].mean(axis=0)
-        values[within.kept] = within.cells_at(within.fixed_cells(internal), average)[0]
-        return self._metric(internal, values)
+        average = prior.mean[:, : self.within.random].mean(axis=0)
+        return self._metric(internal, self.within.all_cells_at(internal, values, average))
 
     def between(self, values: Floats) -> BetweenLevel:
         return BetweenLevel(self.groups, values, self.within.effects)

@@ -20,7 +20,7 @@ from .information import missed_information, with_curvature
 from .marginal_likelihood import Integration, MarginalLikelihood, Proposals
 from .normal_approximation import Extrapolation
 from .quadrature_rules import Rule
-from .refinement import LONG_SERIES, is_costly, refined
+from .refinement import LONG_SERIES, has_long_series, is_costly, refined
 
 _ADAPTATIONS, _ROUGH_TURNS, _TURNS, _MULTIPLIER_UPDATES, _NEWTON_STEPS, _MOST_FAILURES = 25, 10, 30, 12, 20, 12
 # Distances, in standard errors.
@@ -30,6 +30,7 @@ _GRID_TOLERANCE, _DRAWS_TOLERANCE, _COSTLY_TOLERANCE = 0.002, 0.01, 0.1
 _SLACK, _COARSE_SLACK = 0.05, 2.0  # how far a step may seem to lower it
 _NO_GAIN, _SHORT_GAIN, _CREDIBLE_GAIN = 0.002, 0.1, 10.0
 _LOCAL_STEPS = 3
+_FIRST_TURNS, _LEAST_SHARE = 4, 0.2
 _USUAL_TURNS = 12  # after which no gain ends the search
 FAR_DIVERGENCE, _OUTLYING, _RUNAWAY = 0.05, 20, 100  # see `adapted`
 _FAR_FROM_NORMAL = 0.1  # a variance of the log weights that three points cannot follow
@@ -76,6 +77,8 @@ class Maximiser:
         self._last_step = np.zeros(len(self._scales))
         self._travelled = 0.0  # since the curvature was corrected
         self._is_local = False  # whether the approximation is trusted for a few Newton steps only
+        self._share = 1.0  # of each step that is taken
+        self._settled_at = -np.inf  # the value at the last short step that needed no damping
         self._failures = 0  # steps to where the integral could not be found
 
     def _here(self) -> ApproximatePoint:
@@ -133,8 +136,26 @@ class Maximiser:
             if not turn or has_moved or (self._rate > _SLOW and self._distance > _DRAWS_NOISE):
                 self._correct()
             if optimum := self._step(self._integration.rule, _COSTLY_TOLERANCE if costly else tolerance):
-                return optimum
+                return self._with_final_information(optimum)
         return None
+
+    def _with_final_information(self, optimum: OptimizeResult) -> OptimizeResult:
+        """Without any damping. In short series it changes by much within a fraction of a standard error.
+
+        Just beside the crest of a bent ridge it is even negative. There the units' squared scores estimate it.
+        """
+        information = optimum.information - self._damping * self._metric
+        if not has_long_series(self._model):
+            information += missed_information(self._model, self._integration, self._scales) - self._missed
+        elif not self._damping:
+            return optimum
+        free = np.setdiff1d(np.arange(len(information)), self._constraints.bounded(optimum.binding))
+        metric = optimum.metric[np.ix_(free, free)]
+        curvatures, directions = Factor(metric).eigen(information[np.ix_(free, free)])
+        squares = ((self._here().scores()[:, free] @ directions) ** 2).sum(axis=0)
+        lacking, duals = np.where(curvatures < 0, squares - curvatures, 0.0), metric @ directions
+        information[np.ix_(free, free)] += (duals * lacking) @ duals.T
+        return optimum._replace(information=information, sharpness=0.0, factor=None)
 
     def _is_curvature_stale(self) -> bool:
         moved = (np.abs(self._integration.internal - self._measured_at) / self._scales)[self._model.within.parameters]
@@ -152,7 +173,7 @@ class Maximiser:
         self._measured_at = self._integration.internal
 
     def _correct(self) -> None:
-        self._missed = missed_information(self._model, self._integration, self._scales)
+        self._missed = missed_information(self._model, self._integration, self._scales, is_rough=True)
         self._distance, self._rate, self._travelled = np.inf, 0.0, 0.0
 
     def _step(self, rule: Rule, tolerance: float = 0.0) -> OptimizeResult | None:
@@ -165,11 +186,14 @@ class Maximiser:
                 gain = point.objective - here.value
                 step = point.internal - here.internal
                 distance = _in_standard_errors(step, optimum)
-                if tolerance and self._has_arrived(step, distance, gain, tolerance):
+                if self._damping < 2 * _LEAST_DAMPING and distance < _DRAWS_NOISE:
+                    self._settled_at = here.value
+                is_stuck_at_top = self._turns > 2 * _USUAL_TURNS and abs(here.value - self._settled_at) < 5 * _NO_GAIN
+                if tolerance and (is_stuck_at_top or self._has_arrived(step, distance, gain, tolerance)):
                     return optimum._replace(is_maximum=True)
                 # From a start whose covariance matrix is not semidefinite, the maximum lies downhill.
                 is_credible = optimum.is_maximum or -_NO_GAIN < gain < _CREDIBLE_GAIN
-                if is_credible and self._try(point, rule, here.value + min(gain, 0.0)):
+                if is_credible and self._try(self._shortened(point, step, distance), rule, here.value + min(gain, 0.0)):
                     self._multipliers = [penalty.updated for penalty in point.penalties]
                     # Steps lengthen as a damping wears off, which says nothing of the curvature.
                     self._rate = 0.0 if self._damping < self._last_damping else distance / max(self._distance, 1e-300)
@@ -188,9 +212,19 @@ class Maximiser:
             self._damping = max(10 * self._damping, _LEAST_DAMPING)
         raise _StuckError
 
+    def _shortened(self, point: ApproximatePoint, step: Floats, distance: float) -> ApproximatePoint:
+        """A coarse rule lets steps overshoot, and they may then swing to and fro for ever."""
+        is_swinging = self._turns_back(step) and distance > max(_SLOW * self._distance, _DRAWS_NOISE)
+        if is_swinging and self._turns > _FIRST_TURNS and not (self._damping or self._last_damping):
+            self._share = max(self._share / 2, _LEAST_SHARE)
+        elif not self._turns_back(step):
+            self._share = min(1.5 * self._share, 1.0)
+        return point if self._share == 1 else point.likelihood.at(point.internal - (1 - self._share) * step) or point
+
     def _has_arrived(self, step: Floats, distance: float, gain: float, tolerance: float) -> bool:
         """Steps that shrink at a steady rate have a known sum. On the crest of a ridge only the gains shrink."""
-        if self._turns > _USUAL_TURNS and self._damping < 2 * _LEAST_DAMPING and abs(gain) < _NO_GAIN:
+        patience = 1 if self._turns < 2 * _USUAL_TURNS else 10
+        if self._turns > _USUAL_TURNS and self._damping < 2 * patience * _LEAST_DAMPING and abs(gain) < _NO_GAIN:
             return True
         if self._damping:
             return False

@@ -11,8 +11,8 @@ import pandas as pd
 
 from ...syntax import Level, Row, Specification, names_in
 from ...system import Floats
-from ..multilevel import PanelData, PanelProblem, PanelStarts
-from ..optimize import NewtonOptimizer, OptimizeResult, multistart
+from ..multilevel import PanelData, PanelProblem, PanelStarts, has_lost_a_unit_mean, search
+from ..optimize import NewtonOptimizer, OptimizeResult
 from .first_waves import steepest_paths
 
 # Of a standardised slope, and of a log variance.
@@ -48,7 +48,7 @@ def _without_effects(table: Specification) -> Specification:
 
 
 def _common_maximum(common: PanelProblem) -> OptimizeResult | None:
-    """Regressions have one maximum, and need not be followed to its top."""
+    """Regressions mostly have one maximum, and need not be followed to its top."""
     starts = PanelStarts(common)
     if not starts.hints.has_latents and not starts.hints.has_endogenous_causes:
         point = common.likelihood.at(
@@ -57,8 +57,9 @@ def _common_maximum(common: PanelProblem) -> OptimizeResult | None:
         if point is not None and not common.table.inequalities:
             optimizer = NewtonOptimizer(common.likelihood, common.constraints, point)
             optimizer.approach()
-            return optimizer.finish(_NEWTON_STEPS)
-    return multistart(common.likelihood, common.constraints, starts, starts.hints).optimum
+            if not has_lost_a_unit_mean(common, optimum := optimizer.finish(_NEWTON_STEPS)):
+                return optimum
+    return search(common).optimum
 
 
 def _guess(row: Row, problem: PanelProblem) -> float:

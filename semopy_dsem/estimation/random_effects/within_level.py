@@ -11,16 +11,43 @@ from typing import NamedTuple
 import numpy as np
 
 from ...syntax import names_in
-from ...system import Floats, Integers
+from ...system import Flags, Floats, Integers
 from ..multilevel import Cells, entries, scaled_covariances
 
 
-class Regime(NamedTuple):
-    """Places among the cells that `WithinLevel` keeps."""
+class Family(NamedTuple):
+    """Regimes that differ only in the slopes of their inputs, as waves with means of their own do.
+
+    These are places among the cells that `WithinLevel` keeps.
+    """
 
     omega: Integers
     current: Integers | None  # None without simultaneous paths
-    slopes: Integers  # of the lagged cells, and then of the inputs that the regime uses
+    slopes: Integers  # of the lagged cells, and then of the inputs that each of the regimes uses
+
+
+class Regime(NamedTuple):
+    family: int
+    inputs: slice  # among those of its family
+
+
+def _families(cells: Cells, inputs: list[Integers], is_used: Flags) -> tuple[list[Family], list[Regime], Integers]:
+    """With places among all cells. The last result is, for each cell, the one that stands for it in its family."""
+    row_of, twin = np.full(cells.size, -1), np.arange(cells.size)
+    for row, places in enumerate(cells.row_cells):
+        row_of[places] = row
+    size, numbers, members, regimes = len(cells.panel.variables), dict[bytes, int](), list[Integers](), []
+    for places, columns in zip(cells.places.within, inputs, strict=True):
+        shared = places[:, : cells.constant_column]
+        family = numbers.setdefault(row_of[shared].tobytes(), len(members))
+        if family == len(members):
+            members.append(shared)
+        twin[shared], before = members[family][:, : shared.shape[1]], members[family].shape[1] - shared.shape[1]
+        members[family] = np.hstack([members[family], places[:, columns]])
+        regimes.append(Regime(family, slice(before, before + len(columns))))
+    parts = (np.split(places, [size, 2 * size], axis=1) for places in members)
+    families = [Family(omega, current if is_used[current].any() else None, slopes) for omega, current, slopes in parts]
+    return families, regimes, twin
 
 
 class WithinLevel:
@@ -40,14 +67,10 @@ class WithinLevel:
             np.arange(cells.constant_column, cells.effect_column), cells.effect_column + self.linear
         )
         self.inputs = [np.flatnonzero(is_used[regime[:, input_columns]].any(axis=0)) for regime in places]
-        whole = []
-        for regime, inputs in zip(places, self.inputs, strict=True):
-            current = regime[:, size : 2 * size]
-            slopes = np.hstack([regime[:, 2 * size : 2 * size + lags], regime[:, input_columns[inputs]]])
-            whole.append((regime[:, :size], current if is_used[current].any() else None, slopes))
+        whole, self.regimes, self._twin = _families(cells, [input_columns[one] for one in self.inputs], is_used)
         self.kept = np.unique(np.concatenate([part.ravel() for parts in whole for part in parts if part is not None]))
-        self.regimes = [
-            Regime(
+        self.families = [
+            Family(
                 self._among_kept(omega),
                 None if current is None else self._among_kept(current),
                 self._among_kept(slopes),
@@ -90,6 +113,12 @@ class WithinLevel:
     def slopes(self, internal: Floats) -> Floats:
         """The derivatives of the fixed cells in `parameters`."""
         return np.asarray(self._cells.slopes(internal)[self.kept][:, self.parameters].toarray() * self._scale[:, None])
+
+    def all_cells_at(self, internal: Floats, values: Floats, effects: Floats) -> Floats:
+        """The `values` of all cells, with those of level 1 as they are for a unit with these effects."""
+        values = values.copy()
+        values[self.kept] = self.cells_at(self.fixed_cells(internal), effects)[0]
+        return values[self._twin]
 
     def cells_at(self, fixed: Floats, effects: Floats) -> tuple[Floats, Floats]:
         """The cells, and the factor by which the scaled ones were multiplied. Effects may have trailing axes."""
