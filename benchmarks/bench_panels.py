@@ -7,7 +7,18 @@ from functools import partial
 import numpy as np
 from harness import Contest, Job, rscript
 from joblib import Parallel, delayed
-from panels import BROKEN_ASSUMPTIONS, KEYS, TEXT, TRUTH, broken_panel, factor_items
+from panels import (
+    BROKEN_ASSUMPTIONS,
+    CENTRED,
+    CENTRED_TRUTH,
+    KEYS,
+    SECOND_ORDER,
+    TEXT,
+    TRUTH,
+    broken_panel,
+    factor_items,
+    second_order_panel,
+)
 from varying_panels import diary, multilevel_var
 
 import semopy_dsem as dsem
@@ -61,13 +72,16 @@ def jobs():
 def replicate(kind, units, waves, replications):
     """The share of default 95% intervals that cover each path, the bias of the first, and the fits that failed."""
     warnings.simplefilter("ignore")
-    model, random, truth, found = dsem.Model(TEXT), np.random.default_rng([units, waves]), list(TRUTH.values()), []
+    text, paths, draw = (
+        (CENTRED, CENTRED_TRUTH, second_order_panel) if kind in SECOND_ORDER else (TEXT, TRUTH, broken_panel)
+    )
+    model, random, truth, found = dsem.Model(text), np.random.default_rng([units, waves]), list(paths.values()), []
     for _ in range(replications):
         try:
-            result = model.fit(broken_panel(kind, units, waves, random), **KEYS)
+            result = model.fit(draw(kind, units, waves, random), **KEYS)
         except dsem.DsemError:
             continue
-        intervals = result.conf_int().loc[list(TRUTH)]
+        intervals = result.conf_int().loc[list(paths)]
         found.append([*((intervals.lower < truth) & (truth < intervals.upper)), result.params.iloc[0] - truth[0]])
     *covered, bias = np.mean(found, axis=0)
     shares = (f"{share:.1%}" if 0.92 <= share <= 0.98 else f"**{share:.1%}**" for share in covered)
@@ -75,7 +89,11 @@ def replicate(kind, units, waves, replications):
 
 
 def studies(replications=200, n_jobs=-1):
-    cells = itertools.product((4, 10, 60), (15, 50, 500), BROKEN_ASSUMPTIONS)
+    cells = itertools.product((4, 10, 60), (15, 50, 500), (*BROKEN_ASSUMPTIONS, *SECOND_ORDER))
     rows = Parallel(n_jobs)(delayed(replicate)(kind, units, waves, replications) for waves, units, kind in cells)
     header = f"| Waves | Units | Truth | {' | '.join(TRUTH)} | Bias of the first | Failed |\n{'|---' * 8}|"
-    return "\n".join([f"Coverage of `{TEXT}` over {replications} ragged panels each.\n", header, *rows])
+    title = (
+        f"Coverage of `{TEXT}` over {replications} panels each. A second-order source ({', '.join(SECOND_ORDER)}) "
+        "is also named at level 2, and its slope there takes the place of `arm`.\n"
+    )
+    return "\n".join([title, header, *rows])

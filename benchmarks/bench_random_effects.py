@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from harness import Contest, Job, rscript
 from joblib import Parallel, delayed
+from panels import second_order_panel
 from varying_panels import URGE, autoregressions, coupled_pairs, diary, multilevel_var, urges
 
 import semopy_dsem as dsem
@@ -52,6 +53,11 @@ def short_pairs(seed):
     return Contest(partial(fit, multilevel_var(2), coupled_pairs(seed, 100, 10)))
 
 
+def short_with_source(seed):
+    frame = second_order_panel("answers late", 150, 12, seed).rename(columns={"t": "time"})
+    return Contest(partial(fit, "y ~ rv()*L1(y) + rv()*x", frame))
+
+
 def jobs():
     feature, size = "diary VAR with 36 random slopes", "125 people, 40 days, 6 prompts, 28% missed"
     yield Job(feature, size, partial(all_slopes, has_peer=True), "lme4, six regressions", 2, most_megabytes=2000)
@@ -59,6 +65,7 @@ def jobs():
     yield Job("random mean, lag, slope and variance", "100 people, 50 prompts", four_effects, "JAGS, 3,000 draws", 20)
     yield Job("random lag and variance", "100 people, 10 waves, 30% missed", short_panel)
     yield Job("VAR with four random slopes", "100 people, 10 waves, 25% missed", short_pairs)
+    yield Job("two random slopes and a source that responds", "150 people, 12 waves", short_with_source)
 
 
 def mean_slope(seed, waves, missed):

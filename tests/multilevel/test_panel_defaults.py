@@ -6,7 +6,18 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from panels import BROKEN_ASSUMPTIONS, KEYS, TEXT, TRUTH, broken_panel, long
+from panels import (
+    BROKEN_ASSUMPTIONS,
+    CENTRED,
+    CENTRED_TRUTH,
+    KEYS,
+    SECOND_ORDER,
+    TEXT,
+    TRUTH,
+    broken_panel,
+    long,
+    second_order_panel,
+)
 from scipy.signal import lfilter
 from statsmodels.datasets import grunfeld
 from varying_panels import diary, small_study
@@ -16,7 +27,6 @@ import semopy_dsem as dsem
 pytestmark = pytest.mark.filterwarnings("ignore::semopy_dsem.DsemWarning")
 
 PLAIN = "y ~ L1(y) + arm"
-CENTRED = "level: 1\n y ~ L1(y) + x\nlevel: 2\n y ~ x"
 
 
 def ar(rho, shocks):
@@ -256,25 +266,11 @@ def test_a_treatment_that_is_centred_at_level_2(is_untreated_at_first):
     assert_near(result, {"y ~ L1(y)": 0.4, "y ~ x": 0.3}, widest=0.014)
 
 
-SECOND_ORDER = {"answers late": (0.3, 0.0, 0.35), "cycles": (0.9, -0.5, 0.0), "lingers": (0.2, 0.55, 0.0)}
-
-
-def second_order_panel(kind, units, waves):
-    """x depends on its last two values and on y two waves ago. The slope between the units' means is 0.5."""
-    random, (first, second, answer) = np.random.default_rng(0), SECOND_ORDER[kind]
-    x, y = random.normal(size=(2, 40 + waves, units))
-    for t in range(2, len(x)):
-        x[t] += first * x[t - 1] + second * x[t - 2] + answer * y[t - 2]
-        y[t] += 0.4 * y[t - 1] + 0.3 * x[t]
-    mean, own = random.normal(size=(2, units))
-    return long(x=(x[40:] + mean).T, y=(y[40:] + 0.5 * mean + own).T)
-
-
 @pytest.mark.parametrize("kind", SECOND_ORDER)
 @pytest.mark.parametrize("waves", [4, 6, 10])
 def test_a_second_order_source_that_is_centred_at_level_2(kind, waves):
     result = dsem.Model(CENTRED).fit(second_order_panel(kind, 60_000 // waves, waves), **KEYS)
-    assert_near(result, {"y ~ L1(y)": 0.4, "y ~ x": 0.3, "y ~ x [between]": 0.5}, widest=0.08)
+    assert_near(result, CENTRED_TRUTH, widest=0.08)
     assert not result.warnings
 
 

@@ -13,6 +13,9 @@ BROKEN_ASSUMPTIONS = (
     "intake is shifted",
     "arm acts from intake",
 )
+CENTRED = "level: 1\n y ~ L1(y) + x\nlevel: 2\n y ~ x"
+CENTRED_TRUTH = {"y ~ L1(y)": 0.4, "y ~ x": 0.3, "y ~ x [between]": 0.5}
+SECOND_ORDER = {"answers late": (0.3, 0.0, 0.35), "cycles": (0.9, -0.5, 0.0), "lingers": (0.2, 0.55, 0.0)}
 _BURN_IN = 30
 
 
@@ -46,6 +49,17 @@ def broken_panel(kind, units, waves, random, *, ragged=True):
     frame[["x", "y"]] = frame[["x", "y"]].mask(random.random((len(frame), 2)) < 0.05)
     stay = np.where(random.random(units) < 0.25, random.integers(waves // 2, waves, units), waves)
     return frame[frame.t < stay[frame.id]]
+
+
+def second_order_panel(kind, units, waves, seed=0):
+    """x depends on its last two values and on y two waves ago. The slope between the units' means is 0.5."""
+    random, (first, second, answer) = np.random.default_rng(seed), SECOND_ORDER[kind]
+    x, y = random.normal(size=(2, 40 + waves, units))
+    for t in range(2, len(x)):
+        x[t] += first * x[t - 1] + second * x[t - 2] + answer * y[t - 2]
+        y[t] += 0.4 * y[t - 1] + 0.3 * x[t]
+    mean, own = random.normal(size=(2, units))
+    return long(x=(x[40:] + mean).T, y=(y[40:] + 0.5 * mean + own).T)
 
 
 def factor_items(people, days, prompts, random, *, factors=2, missed=0.28):

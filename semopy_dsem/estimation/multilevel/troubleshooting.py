@@ -89,9 +89,9 @@ def _without_a_unit_mean(problem: PanelProblem, internal: Floats, persistence: f
         own_lags = (row for row in working.regime().paths if row.left == row.right == name and row.lag)
         if name in problem.panel.effects and sum(values.get(row.value, 0.0) for row in own_lags) > persistence:
             return (
-                f"'{name}' does not return to a level of each unit's own, as with a random walk or a treatment that "
-                f"starts and stays, so it has no unit mean. Name {quote(name)} at level 1 alone, and for level 2 make "
-                "a column of each unit's average or first value."
+                f"'{name}' does not return to a level of each unit's own within these waves, as with a random walk or "
+                f"a treatment that starts and stays, so it has no unit mean. Name {quote(name)} at level 1 alone, and "
+                "for level 2 make a column of each unit's average or first value."
             )
     return None
 
@@ -120,10 +120,11 @@ def failure(problem: PanelProblem, optimum: OptimizeResult | None) -> Convergenc
         return ConvergenceError(f"No maximum of the likelihood was found: {wandering}")
     rows = flattest_rows(problem.table, (parameter.name for parameter in problem.panel.table.parameters), optimum)
     if problem.start == "conditional" and all(row.wave and row.wave <= problem.table.start_waves for row in rows):
+        otherwise = "" if problem.random_rows else ", or pass initial='stationary' if the units begin in equilibrium"
         return ConvergenceError(
             f"No maximum of the likelihood was found: it is still rising in {listing(row.name for row in rows)}. Too "
             "few units have their first rows complete for those to have a distribution of their own. Use fewer "
-            "variables or lags, or pass initial='stationary' if the units begin in equilibrium."
+            f"variables or lags{otherwise}."
         )
     return ConvergenceError(
         "No maximum of the likelihood was found from any start: it is flattest or still rising in "
