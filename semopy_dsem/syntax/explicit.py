@@ -8,8 +8,8 @@ means. The rows added here keep the estimates right without assumptions that the
   1983, Econometrica 51).
 - In a text with lags a source may respond to earlier outcomes, so it gets an equation. In a short panel each of its
   waves depends on all earlier ones (Moral-Benito 2013, Journal of Business and Economic Statistics 31). Otherwise it
-  follows an autoregression. In a short panel that has a mean for each wave, so that a treatment which spreads over the
-  waves is not taken for a persistent one, and at least two lags, since dynamics that it omits pass for unit means.
+  follows an autoregression. In a short panel this gets a mean for each wave, so that a treatment which spreads over the
+  waves is not taken for a persistent one, and a second lag, since the dynamics that it omits pass for unit means.
 
 Only the shape of the data decides the rows, and never its values.
 """
@@ -479,6 +479,7 @@ class _Expansion:
             yield row
             return
         first = 1 if row.holds_at_start(set(self.start_variables)) else self.start_waves + 1
+        first += self.has_second_source_lag and row.left in self.responsive
         waves = range(row.lag + 1 if self.start == "zero" else first, (self.design.waves or 0) + 1)
         # Beside a level 2 intercept, the waves' means are differences from the first one's.
         is_contrast = row.kind == "intercept" and row.is_zero and not row.is_written and row.left in self.centred

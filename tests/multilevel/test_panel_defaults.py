@@ -399,3 +399,12 @@ def test_a_first_wave_that_the_unit_means_explain_in_some_direction(seed):
     plain = dsem.Model(within).fit(frame, **KEYS)
     assert written.loglik == pytest.approx(plain.loglik, abs=0.02)
     assert written.params.iloc[:9].tolist() == pytest.approx(plain.params.iloc[:9].tolist(), abs=0.003)
+
+
+def test_a_second_order_source_beside_rows_by_wave():
+    frame = second_order_panel("answers late", 4000, 6)
+    result = dsem.Model(CENTRED).fit(frame, **KEYS, by_wave=["intercepts", "variances", "paths"])
+    assert_near(result, {f"y ~ x [wave {wave}]": 0.3 for wave in range(2, 7)}, widest=0.03)
+    rows = result._fit.table.rows
+    assert len({row.name for row in rows}) == len(rows)
+    assert all(row.lag < row.wave for row in rows if row.wave)

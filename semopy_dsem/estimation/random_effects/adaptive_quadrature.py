@@ -23,6 +23,7 @@ from .conditional_likelihood import Block
 from .normal_approximation import Extrapolation, NormalApproximation, cholesky
 
 LEAST_SPREAD = 1e-3
+_LEAST_KEPT = 0.5  # of that spread, in any direction
 _LEAST_PRECISION = 0.2  # a proposal widens by at most this factor at a time
 _REWEIGHED_DIVERGENCE = 2.0
 _LONGEST_MOVE = 1.0  # of a standardised slope or a log variance
@@ -49,9 +50,8 @@ class Proposal(NamedTuple):
         added[:, count:] *= LEAST_SPREAD / least_spread
         # A singular prior may be slightly indefinite. The remedy must be continuous, or differences would see a jump.
         spread = np.sqrt(added)[:, :, None]
-        prior_root = spread * _root(
-            _at_least(prior.covariance / (spread * spread.mT) + np.eye(spread.shape[1]), 0.5), 0.5
-        )
+        in_spreads = _at_least(prior.covariance / (spread * spread.mT) + np.eye(spread.shape[1]), _LEAST_KEPT)
+        prior_root = spread * _root(in_spreads, _LEAST_KEPT)
         raised = Normal(prior.mean, prior_root @ prior_root.mT)
         moved, leading = Extrapolation(approximation, raised, parameters), prior_root[:, :, :count]
         root = _root(np.eye(count) - leading.mT @ moved.information @ leading, 1e-4)
