@@ -160,12 +160,12 @@ class Fit(ABC):
 
         return PanelData(self.written, self.series, self._same_start).study
 
-    @cached_property
-    def with_source_means(self) -> Fit:
-        """A fit in which every source that varies within units has a unit mean: this one, unless the panel is short."""
-        return self
+    @property
+    def with_source_means(self) -> Self:
+        """A fit in which every source that varies within units has a unit mean, which unrestricted ones lack."""
+        return self.with_source_form("second order") if self.table.source_form == "unrestricted" else self
 
-    def with_source_form(self, form: SourceForm) -> Fit:
+    def with_source_form(self, form: SourceForm) -> Self:
         """The fit of the same text with such equations for a short panel's sources, or this one if that fails."""
         return self
 

@@ -162,7 +162,7 @@ class _Expansion:
         is_short = bool(self.responsive) and self._is_short_panel()
         self.source_form = self._source_form(bool(centred_sources)) if is_short else "autoregression"
         self.is_unrestricted = self.source_form == "unrestricted"
-        self.has_second_source_lag = self.source_form in ("second order", "centred second order")
+        self.late_starters = self.responsive if self.source_form in ("second order", "centred second order") else []
         if is_written:
             # Without a unit mean, the differences between units would pass for an autoregression.
             have_means = {*self.written_between.variables, *(text.modelled if self.order else ())}
@@ -264,10 +264,10 @@ class _Expansion:
             parameters=tuple(parameter for name, parameter in self._parameters.items() if name in used),
             between=self._between_level() if self.is_random else None,
             has_waves=bool(self.start_waves or self.design.by_wave),
-            least_last_wave=(self.design.waves or 0) if self.has_second_source_lag else 0,
+            least_last_wave=(self.design.waves or 0) if self.late_starters else 0,
             source_form=self.source_form,
             start_waves=self.start_waves,
-            late_starters=tuple(self.responsive) if self.has_second_source_lag else (),
+            late_starters=tuple(self.late_starters),
             start_variables=self.start_variables if self.start_waves else (),
         )
 
@@ -400,10 +400,10 @@ class _Expansion:
             for wave in range(self.start_waves + 1, (self.design.waves or 0) + 1):
                 self._add_unrestricted_wave(wave, self.responsive)
             return
-        if self.has_second_source_lag:
-            self._add_unrestricted_wave(2, self.responsive)
+        if self.late_starters:
+            self._add_unrestricted_wave(2, self.late_starters)
         self._add_source_disturbances(None)
-        lags = {min(self.order, 1), *(row.lag for row in self.text.paths), 2 if self.has_second_source_lag else 0}
+        lags = {min(self.order, 1), *(row.lag for row in self.text.paths), 2 if self.late_starters else 0}
         answered = self.outcomes if self.design.feedback else []
         for name in self.responsive:
             self._add_source_intercepts(name)
@@ -423,13 +423,17 @@ class _Expansion:
     def _add_source_intercepts(self, name: str) -> None:
         """The row without a wave is the average of the waves', which is zero beside a mean at level 2."""
         average: Expression | None = ZERO if self.has_means_between and name in self.centred else None
-        waves = range(self.start_waves + self.has_second_source_lag + 1, (self.design.waves or 0) + 1)
+        waves = range(self._first_steady_wave(name), (self.design.waves or 0) + 1)
         if name in self.with_means_by_wave and waves:
             earlier = add(ZERO, *(self._add("intercept", name, wave=wave) for wave in waves[:-1]))
             last = self._add("intercept", name, wave=waves[-1], value=None if average is None else negate(earlier))
             if average is None:
                 average = multiply(Fraction(1, len(waves)), add(earlier, last))
         self._add("intercept", name, value=average)
+
+    def _first_steady_wave(self, name: str) -> int:
+        """The first in which the variable follows its equation."""
+        return self.start_waves + (2 if name in self.late_starters else 1)
 
     def _is_wave_constant(self, source: str) -> bool:
         return source in self.design.shared and source not in (*self.design.staggered, *self.traits)
@@ -478,8 +482,7 @@ class _Expansion:
         if row.kind not in kinds or row.level == 2 or row.wave or row.label or row.is_loading or row.random:
             yield row
             return
-        first = 1 if row.holds_at_start(set(self.start_variables)) else self.start_waves + 1
-        first += self.has_second_source_lag and row.left in self.responsive
+        first = 1 if row.holds_at_start(set(self.start_variables)) else self._first_steady_wave(row.left)
         waves = range(row.lag + 1 if self.start == "zero" else first, (self.design.waves or 0) + 1)
         # Beside a level 2 intercept, the waves' means are differences from the first one's.
         is_contrast = row.kind == "intercept" and row.is_zero and not row.is_written and row.left in self.centred

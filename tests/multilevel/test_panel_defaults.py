@@ -276,7 +276,7 @@ def test_a_second_order_source_that_is_centred_at_level_2(kind, waves):
 
 def test_a_second_order_source_beside_a_random_slope():
     result = dsem.Model("y ~ L1(y) + rv()*x").fit(second_order_panel("answers late", 1000, 6), **KEYS)
-    assert_near(result, {"y ~ L1(y)": 0.4, "y ~ x": 0.3}, widest=0.025)  # with one lag, 0.21 for 0.3
+    assert_near(result, {"y ~ L1(y)": 0.4, "y ~ x": 0.3}, widest=0.025)  # with one lag, 0.19 for 0.3
 
 
 def test_the_unit_means_of_a_second_order_source():

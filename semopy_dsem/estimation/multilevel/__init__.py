@@ -2,7 +2,7 @@
 
 from .between_level import BetweenLevel, Group, GroupDerivatives, Normal, groups_of, times
 from .fitting import fit_panel, panel_at
-from .kalman_filter import Entries, Gradients, Observation, StateSpace, Update, entries
+from .kalman_filter import Gradients, Observation, StateSpace, Update, entries
 from .likelihood import RegressionMetric
 from .matrices import Cells
 from .panel import Panel
@@ -16,7 +16,6 @@ from .study import Study
 __all__ = [
     "BetweenLevel",
     "Cells",
-    "Entries",
     "Gradients",
     "Group",
     "GroupDerivatives",

@@ -128,13 +128,17 @@ class PanelFit(Fit):
             return self._smoother.final_state(segments)
 
     @cached_property
-    def with_source_means(self) -> PanelFit:
-        """Unrestricted sources have no unit means, so the levels are described by a fit in which they follow a VAR."""
-        return self.with_source_form("second order") if self.table.source_form == "unrestricted" else self
+    def _by_source_form(self) -> dict[SourceForm, PanelFit]:
+        return {}
 
     def with_source_form(self, form: SourceForm) -> PanelFit:
-        if form == self.table.source_form:
+        if form == self.table.source_form or not self.modelled_sources:
             return self
+        if form not in self._by_source_form:
+            self._by_source_form[form] = self._refitted_with(form)
+        return self._by_source_form[form]
+
+    def _refitted_with(self, form: SourceForm) -> PanelFit:
         options = replace(self.options, allow_unidentified=True)
         written = {name: value for name, value in self.named(self.theta).items() if "[" not in name}
         design = self.problem.design._replace(source_form=form)

@@ -75,7 +75,7 @@ class Proposal(NamedTuple):
         return Normal(mean, back @ (np.eye(count) - leading.mT @ information @ leading) @ back.mT)
 
 
-def _root(matrices: Floats, least: Floats | float) -> Floats:
+def _root(matrices: Floats, least: float) -> Floats:
     try:
         return cholesky(matrices)
     except np.linalg.LinAlgError:

@@ -188,8 +188,7 @@ class Maximiser:
                 distance = _in_standard_errors(step, optimum)
                 if self._damping < 2 * _LEAST_DAMPING and distance < _DRAWS_NOISE:
                     self._settled_at = here.value
-                is_stuck_at_top = self._turns > 2 * _USUAL_TURNS and abs(here.value - self._settled_at) < 5 * _NO_GAIN
-                if tolerance and (is_stuck_at_top or self._has_arrived(step, distance, gain, tolerance)):
+                if tolerance and self._has_arrived(here.value, step, distance, gain, tolerance):
                     return optimum._replace(is_maximum=True)
                 # From a start whose covariance matrix is not semidefinite, the maximum lies downhill.
                 is_credible = optimum.is_maximum or -_NO_GAIN < gain < _CREDIBLE_GAIN
@@ -214,15 +213,17 @@ class Maximiser:
 
     def _shortened(self, point: ApproximatePoint, step: Floats, distance: float) -> ApproximatePoint:
         """A coarse rule lets steps overshoot, and they may then swing to and fro for ever."""
-        is_swinging = self._turns_back(step) and distance > max(_SLOW * self._distance, _DRAWS_NOISE)
-        if is_swinging and self._turns > _FIRST_TURNS and not (self._damping or self._last_damping):
-            self._share = max(self._share / 2, _LEAST_SHARE)
-        elif not self._turns_back(step):
+        is_long = distance > max(_SLOW * self._distance, _DRAWS_NOISE)
+        if not self._turns_back(step):
             self._share = min(1.5 * self._share, 1.0)
+        elif is_long and self._turns > _FIRST_TURNS and not (self._damping or self._last_damping):
+            self._share = max(self._share / 2, _LEAST_SHARE)
         return point if self._share == 1 else point.likelihood.at(point.internal - (1 - self._share) * step) or point
 
-    def _has_arrived(self, step: Floats, distance: float, gain: float, tolerance: float) -> bool:
+    def _has_arrived(self, value: float, step: Floats, distance: float, gain: float, tolerance: float) -> bool:
         """Steps that shrink at a steady rate have a known sum. On the crest of a ridge only the gains shrink."""
+        if self._turns > 2 * _USUAL_TURNS and abs(value - self._settled_at) < 5 * _NO_GAIN:
+            return True
         patience = 1 if self._turns < 2 * _USUAL_TURNS else 10
         if self._turns > _USUAL_TURNS and self._damping < 2 * patience * _LEAST_DAMPING and abs(gain) < _NO_GAIN:
             return True
